@@ -1,0 +1,1 @@
+"""Hornbook beside its peers. Run with `make bench`."""

@@ -1,0 +1,103 @@
+"""Categorical columns as codes, for the learners that take categories as they are.
+
+A code is the position among the column's sorted training values. A missing cell, and a
+value not seen in training, become NaN.
+"""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from hornbook._estimator.inputs import check_features, refuse_non_finite
+from hornbook._estimator.state import Items, Labels, Maybe
+from hornbook._runtime.arrays import Array, Mask, Vector
+
+CATEGORIES_FIELD = Maybe(Items(Maybe(Labels()), "features"))
+_WORDS = (nw.String, nw.Categorical, nw.Enum)
+
+
+def check_mixed_features(estimator: Any, X: Any, *, reset: bool, scan: bool = True) -> Array:
+    """Do as `check_features`, with codes in the estimator's `categorical_features`.
+
+    With `reset`, set `categories_`: None if no column is categorical, and otherwise each
+    column's sorted values, or None for a column of numbers.
+    """
+    frame = nw.from_native(X, eager_only=True) if nw.dependencies.is_into_dataframe(X) else None
+    if reset:
+        estimator.categories_ = None
+        spec = estimator.categorical_features
+        if isinstance(spec, str):
+            spec = None if frame is None else [dtype in _WORDS for dtype in frame.schema.dtypes()]
+            spec = spec if spec and any(spec) else None
+    if (spec if reset else estimator.categories_) is None:
+        return check_features(estimator, X, reset=reset, scan=scan)
+
+    if frame is None:
+        X = check_array(X, dtype=object if isinstance(X, list) else None, ensure_all_finite=False)
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    if len(X) == 0:
+        raise ValueError("Found array with 0 sample(s) while a minimum of 1 is required.")
+    columns = list(X.T) if frame is None else [_values(column) for column in frame.iter_columns()]
+    if reset:
+        estimator.categories_ = [
+            _distinct(column) if chosen else None
+            for column, chosen in zip(columns, _chosen(estimator, spec), strict=True)
+        ]
+    matrix = np.empty((len(X), len(columns)))
+    for index, (column, known) in enumerate(zip(columns, estimator.categories_, strict=True)):
+        matrix[:, index] = column if known is None else _codes(column, known)
+    if scan:
+        refuse_non_finite(estimator, matrix)
+    return matrix
+
+
+def category_counts(estimator: Any) -> Array:
+    """Return each column's number of categories, or -1 for a column of numbers."""
+    if estimator.categories_ is None:
+        return np.full(estimator.n_features_in_, -1, np.int64)
+    return np.array([-1 if known is None else len(known) for known in estimator.categories_])
+
+
+def _values(column: Any) -> Array:
+    if column.dtype.is_numeric():
+        return np.asarray(column.cast(nw.Float64).to_numpy())
+    if column.dtype.is_temporal():
+        raise ValueError(f"Column {column.name!r} holds dates or times: turn them into numbers.")
+    values = np.array(column.to_numpy(), dtype=object)
+    values[column.is_null().to_numpy()] = None
+    return values
+
+
+def _chosen(estimator: Any, spec: Any) -> Mask:
+    n_columns = estimator.n_features_in_
+    entries = np.asarray(spec)
+    if entries.dtype == np.bool_:
+        if entries.shape != (n_columns,):
+            raise ValueError(f"As a mask, categorical_features needs {n_columns} entries.")
+        return entries
+    position: dict[Any, int] = {index: index for index in range(-n_columns, n_columns)}
+    position |= {name: i for i, name in enumerate(getattr(estimator, "feature_names_in_", ()))}
+    mask = np.zeros(n_columns, np.bool_)
+    for entry in spec:
+        if entry not in position:
+            raise ValueError(f"categorical_features names {entry!r}, which is not a column of X.")
+        mask[position[entry]] = True
+    return mask
+
+
+def _distinct(column: Array) -> Array:
+    if column.dtype != object:
+        return np.unique(column[column == column])
+    present = (value for value in set(column.tolist()) if value is not None and value == value)
+    return np.array(sorted(present, key=lambda value: (isinstance(value, str), value)), object)
+
+
+def _codes(column: Array, known: Array) -> Vector:
+    if column.dtype.kind == known.dtype.kind == "f" and len(known):
+        codes = np.minimum(np.searchsorted(known, column), len(known) - 1)
+        return np.where(known[codes] == column, codes, np.nan)
+    code_of = {value: float(code) for code, value in enumerate(known.tolist())}
+    return np.array([code_of.get(value, np.nan) for value in column.tolist()])

@@ -1,0 +1,110 @@
+"""Checks on X, y and sample weights.
+
+scikit-learn's checks cost more than a small fit does, so input that is already a plain
+float array takes a short cut. Everything else goes through them, for the messages that
+users know.
+"""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.validation import validate_data
+
+from hornbook._runtime.arrays import Array, Vector
+from hornbook._runtime.threads import blocks, parallel_map
+
+_FLOATS = (np.float64, np.float32)
+
+
+def check_features(estimator: Any, X: Any, *, reset: bool, scan: bool = True) -> Array:
+    """Return X as a float64 or float32 matrix in any layout, uncopied where possible.
+
+    With `reset`, note its columns on the estimator; otherwise check them. A caller whose
+    own pass would show up a NaN or an infinity sets `scan` to False, and calls
+    `refuse_non_finite` only when it sees one.
+    """
+    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in _FLOATS
+    if is_plain and not hasattr(estimator, "feature_names_in_"):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        is_plain = X.shape[1] == estimator.n_features_in_
+    else:
+        is_plain = False
+    if not is_plain:
+        X = validate_data(estimator, X, reset=reset, dtype=_FLOATS, ensure_all_finite=False)
+    matrix: Array = X
+    if scan:
+        refuse_non_finite(estimator, matrix)
+    return matrix
+
+
+def refuse_non_finite(estimator: Any, X: Array) -> None:
+    """Name the first infinite cell of X, or missing cell if the estimator takes none."""
+    if X.flags.f_contiguous:
+        parts = [X.T[columns] for columns in blocks(X.shape[1], X.shape[0])]
+    else:
+        parts = [X[rows] for rows in blocks(*X.shape)]
+    if all(parallel_map(lambda part: np.isfinite(part).all(), parts)):
+        return
+    refused = np.isinf(X) if estimator._takes_missing else ~np.isfinite(X)
+    if refused.any():
+        row, column = np.unravel_index(refused.argmax(), X.shape)
+        names = getattr(estimator, "feature_names_in_", None)
+        place = f"row {row}, column {column if names is None else repr(names[column])}"
+        if np.isinf(X[row, column]):
+            raise ValueError(f"Input X contains infinity at {place}.")
+        raise ValueError(
+            f"Input X contains NaN at {place}. {type(estimator).__name__} needs every value: "
+            "fill or drop the missing cells first."
+        )
+
+
+def require_target(estimator: Any, y: Any) -> None:
+    """Refuse a fit without y."""
+    if y is None:
+        name = type(estimator).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+
+
+def check_length(name: str, values: Array, n_rows: int) -> None:
+    """Refuse `values` unless there is one for each row of X."""
+    if len(values) != n_rows:
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: "
+            f"X has {n_rows} rows and {name} has {len(values)}."
+        )
+
+
+def check_targets(estimator: Any, y: Any, n_rows: int, *, several: bool = False) -> Array:
+    """Return a regression target in float64: a vector or, if `several` allows, a matrix."""
+    require_target(estimator, y)
+    is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype == np.float64
+    if not (is_plain and np.isfinite(y).all()):
+        y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+        if not several:
+            y = column_or_1d(y, warn=True)
+    targets: Array = y
+    check_length("y", targets, n_rows)
+    return targets
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Vector | None:
+    """Return one finite, non-negative weight a row, or None if the rows count equally."""
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}.")
+    if not (np.isfinite(weights).all() and weights.min() >= 0):
+        raise ValueError("sample_weight must be finite and not negative.")
+    if not weights.any():
+        raise ValueError("sample_weight must contain at least one non-zero weight.")
+    return weights
+
+
+def weights_or_ones(weights: Vector | None, n_rows: int) -> Vector:
+    """Return the weights; in place of None, ones that take no memory."""
+    return np.broadcast_to(1.0, n_rows) if weights is None else weights

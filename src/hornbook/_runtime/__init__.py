@@ -1,0 +1,1 @@
+"""How kernels run: the one jit decorator, SIMD values and threads."""

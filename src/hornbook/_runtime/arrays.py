@@ -1,0 +1,31 @@
+"""Array types, and the one normal form in which kernels receive their input.
+
+Numba compiles a kernel again for each dtype, layout and write flag, so arrays that
+come from users pass through `frozen` first.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Vector: TypeAlias = NDArray[np.float64]
+Matrix: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+def frozen(values: ArrayLike, dtype: DTypeLike = np.float64) -> Array:
+    """Return a read-only, C-ordered view, copying only to change the dtype or layout."""
+    view = np.ascontiguousarray(values, dtype=dtype).view()
+    view.setflags(write=False)
+    return view
+
+
+def aligned_empty(size: int, dtype: DTypeLike) -> Array:
+    """Return a flat array that starts on a cache line, so no vector load straddles two."""
+    n_bytes = size * np.dtype(dtype).itemsize
+    raw = np.empty(n_bytes + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + n_bytes].view(dtype)

@@ -1,0 +1,90 @@
+"""The one jit decorator.
+
+Numba's disk cache notices an edit to a kernel's own file, but not to a helper or a
+constant in another. So each kernel's cache entry is named after a hash of every source
+file that a kernel can reach, and an edit to any of them leaves the old entries unused.
+"""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeVar, cast, overload
+
+import numba
+from numba.extending import overload as compiled_overload
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Layers above the learners. The import contracts keep kernels out of them.
+_LAYERS_WITHOUT_KERNELS = {"cli", "report", "plots", "analysis", "modelfile", "tables"}
+
+
+@cache
+def _sources_hash() -> str:
+    package = Path(__file__).parent.parent
+    digest = hashlib.sha256()
+    for path in sorted(package.rglob("*.py")):
+        if path.relative_to(package).parts[0] not in _LAYERS_WITHOUT_KERNELS:
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+def _options(sums: bool) -> dict[str, Any]:
+    # A flag left unstated would be inherited from whichever caller compiles first.
+    return {"fastmath": {"reassoc", "contract"} if sums else False, "error_model": "numpy"}
+
+
+@overload
+def jit(function: Function, /) -> Function: ...
+@overload
+def jit(
+    *, sums: bool = ..., helper: bool = ..., inline: bool = ...
+) -> Callable[[Function], Function]: ...
+def jit(
+    function: Any = None, /, *, sums: bool = False, helper: bool = False, inline: bool = False
+) -> Any:
+    """Compile a kernel at its first call, free of the GIL and cached on disk if possible.
+
+    Parameters
+    ----------
+    sums : bool
+        Let the compiler reorder and fuse floating-point arithmetic, which vectorises sums.
+    helper : bool
+        Only other kernels call it, so it needs no Python wrapper and compiles sooner.
+        Called from Python, it runs as plain Python.
+    inline : bool
+        A helper that is always inlined.
+    """
+    if function is None:
+        return partial(jit, sums=sums, helper=helper, inline=inline)
+    if helper or inline:
+        return register_jitable(forceinline=inline, **_options(sums))(function)
+    function.__qualname__ += f"_{_sources_hash()}"
+    compiler = partial(numba.njit, nogil=True, no_cfunc_wrapper=True, **_options(sums))
+    try:
+        kernel = compiler(cache=True)(function)
+    except RuntimeError:  # Numba found no writable folder.
+        kernel = compiler(cache=False)(function)
+    return kernel
+
+
+def method(name: str) -> Callable[..., Any]:
+    """Return a helper that calls the method `name` of its first argument, a NamedTuple.
+
+    This is how one kernel serves several metrics or criteria. The choice is made from the
+    argument's type while compiling, so it is free at run time and, unlike a function
+    argument, it hits the cache. The methods are plain functions, and are inlined.
+    """
+
+    def call(variant: Any, *arguments: Any) -> Any:
+        return getattr(variant, name)(*arguments)
+
+    options = {"forceinline": True, **_options(sums=False)}
+
+    @compiled_overload(call, jit_options=options, strict=False)
+    def choose(variant: Any, *arguments: Any) -> Callable[..., Any]:
+        return cast(Callable[..., Any], getattr(variant.instance_class, name))
+
+    return call

@@ -1,0 +1,204 @@
+"""Block-parallel work whose result does not depend on the number of threads.
+
+Callers cut work into blocks by the shape of the data alone, and results are merged in
+block order. Kernels release the GIL, so a standard thread pool runs them; Numba's own
+``parallel=True`` survives neither fork nor Python threads.
+
+`using_threads` sets a budget that nested calls share. The calling thread always works
+too, and helpers join only while the budget has room, so nesting cannot deadlock.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from itertools import count
+from typing import Any, NamedTuple, TypeVar
+
+import joblib
+
+from hornbook._runtime.blas import one_blas_thread
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# In simple operations, about 0.2 ms: several times the cost of handing a block over.
+BLOCK_COST = 1 << 19
+
+
+class Stopped(BaseException):
+    """Raised by `checkpoint` in work whose result is no longer wanted."""
+
+
+class _Budget(NamedTuple):
+    threads: int
+    spare: threading.Semaphore
+
+
+_budget: ContextVar[_Budget | None] = ContextVar("budget", default=None)
+_stop_conditions: ContextVar[tuple[Callable[[], bool], ...]] = ContextVar("stop", default=())
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    # Threads start on demand, and the budgets bound the demand.
+    return ThreadPoolExecutor(1024, thread_name_prefix="hornbook")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+@cache
+def _cores() -> int:
+    return int(joblib.cpu_count())
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Return the threads that `n_jobs` stands for: None is all, -1 too, -2 all but one."""
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    # joblib and Dask tell their workers their share of the cores through this variable.
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    cores = min(_cores(), int(share)) if share.isdecimal() else _cores()
+    return max(1, cores + 1 + (n_jobs or -1))
+
+
+@contextmanager
+def using_threads(n_jobs: int | None) -> Iterator[None]:
+    """Let the block use `n_jobs` threads; with None, an enclosing budget stands."""
+    if n_jobs is None and _budget.get() is not None:
+        yield
+        return
+    threads = thread_count(n_jobs)
+    token = _budget.set(_Budget(threads, threading.Semaphore(threads - 1)))
+    try:
+        with one_blas_thread:
+            yield
+    finally:
+        _budget.reset(token)
+
+
+def allowed_threads() -> int:
+    """Return the budget in force. Use it to size scratch space, never to cut a sum."""
+    budget = _budget.get()
+    return budget.threads if budget else 1
+
+
+@contextmanager
+def stopping_when(condition: Callable[[], bool]) -> Iterator[None]:
+    """Make `checkpoint` raise `Stopped` inside the block, on any thread, once `condition` holds."""
+    token = _stop_conditions.set((*_stop_conditions.get(), condition))
+    try:
+        yield
+    finally:
+        _stop_conditions.reset(token)
+
+
+def checkpoint() -> None:
+    """Stop here if the work was called off. Long loops call this: only one thread sees Ctrl-C."""
+    for condition in _stop_conditions.get():
+        if condition():
+            raise Stopped
+
+
+def blocks(n_items: int, item_cost: float, multiple: int = 1) -> list[slice]:
+    """Cut ``range(n_items)`` into near-equal blocks that are each worth handing to a thread."""
+    n_blocks = max(1, int(n_items * item_cost / BLOCK_COST))
+    size = max(1, -(-n_items // (n_blocks * multiple))) * multiple
+    return [slice(start, min(start + size, n_items)) for start in range(0, n_items, size)]
+
+
+def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Return ``[task(item) for item in items]``, computed on the threads allowed."""
+    results: list[Any] = [None] * len(items)
+
+    def run(index: int) -> None:
+        results[index] = task(items[index])
+
+    _run_all(run, len(items))
+    return results
+
+
+def parallel_reduce(
+    task: Callable[[Item], Result], items: Sequence[Item], merge: Callable[[Result, Result], Result]
+) -> Result:
+    """Merge the tasks' results from left to right, holding only those that finish early."""
+    early: dict[int, Result] = {}
+    merged: list[Result] = []
+    turn = 0
+    lock = threading.Lock()
+
+    def run(index: int) -> None:
+        nonlocal turn
+        result = task(items[index])
+        with lock:
+            early[index] = result
+            while turn in early:
+                result = early.pop(turn)
+                merged.append(merge(merged.pop(), result) if merged else result)
+                turn += 1
+
+    _run_all(run, len(items))
+    return merged[0]
+
+
+def _run_all(run: Callable[[int], None], n_tasks: int) -> None:
+    budget = _budget.get()
+    if budget is None or budget.threads == 1 or n_tasks < 2:
+        for index in range(n_tasks):
+            checkpoint()
+            run(index)
+        return
+
+    tickets = count()
+    failures: list[BaseException] = []
+    helpers: list[Future[None]] = []
+
+    def work(recruiting: bool) -> None:
+        try:
+            while (index := next(tickets)) < n_tasks:
+                checkpoint()
+                while recruiting and len(helpers) < n_tasks - index - 1 and recruit():
+                    pass
+                run(index)
+        except BaseException as error:
+            failures.append(error)
+
+    def recruit() -> bool:
+        if not budget.spare.acquire(blocking=False):
+            return False
+        helpers.append(_pool().submit(copy_context().run, assist))
+        return True
+
+    def assist() -> None:
+        work(recruiting=False)
+        budget.spare.release()
+
+    with stopping_when(lambda: bool(failures)):
+        work(recruiting=True)
+    try:
+        _join(helpers, budget.spare)
+    except KeyboardInterrupt as error:
+        failures.append(error)
+        raise
+    if failures:
+        interrupts = [error for error in failures if isinstance(error, KeyboardInterrupt)]
+        raise (interrupts or failures)[0]
+
+
+def _join(helpers: list[Future[None]], spare: threading.Semaphore) -> None:
+    running = []
+    for helper in helpers:
+        if helper.cancel():
+            spare.release()
+        elif not helper.done():
+            running.append(helper)
+    if running:
+        # This thread idles, so work nested in the last tasks may take its place.
+        spare.release()
+        wait(running)
+        spare.acquire()
