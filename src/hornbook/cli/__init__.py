@@ -1,1 +1,51 @@
-"""Cli."""
+"""The command line. Each command parses, calls and prints.
+
+A command imports what it needs in its own body, so that `--help` loads nothing heavy.
+"""
+
+import sys
+
+import typer
+
+from hornbook.errors import InputError
+from hornbook.report.console import complain
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"hornbook {version('hornbook')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _hornbook(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    """Run the classical machine-learning algorithms on your tables, exactly and fast."""
+
+
+def main() -> None:
+    """Run a command. A problem that the user can put right gets one line, not a traceback."""
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="hornbook")
+    except InputError as error:
+        complain(str(error))
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError as error:
+        complain(f"There is not enough memory. {error}")
+    sys.exit(1)

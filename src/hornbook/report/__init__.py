@@ -1,1 +1,1 @@
-"""Report."""
+"""Results as terminal text, JSON and HTML."""
