@@ -1,0 +1,76 @@
+"""Strips: SIMD values several registers wide.
+
+Every operation of `simd` takes strips too. One operation on a strip is several
+independent instructions, which keeps the arithmetic units busy without unrolling by hand.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+from numpy.typing import DTypeLike
+
+from hornbook._runtime.simd import REGISTER_BYTES, Lanes, address, operation
+
+# Four strips fill half of the registers: AVX-512 has 32 of them, and the others 16.
+STRIP_BYTES = REGISTER_BYTES * (4 if REGISTER_BYTES == 64 else 2)
+
+
+def strip_width(dtype: DTypeLike) -> int:
+    """Return how many items of `dtype` one strip holds: a power of two, at most 64 floats."""
+    return STRIP_BYTES // np.dtype(dtype).itemsize
+
+
+STRIP32 = strip_width(np.float32)
+STRIP64 = strip_width(np.float64)
+
+
+def _strip_of(dtype: Any) -> Lanes:
+    return Lanes(dtype, 8 * STRIP_BYTES // types.unliteral(dtype).bitwidth)
+
+
+@intrinsic
+def load_strip(_: Any, array: Any, at: Any) -> Any:
+    """Return a strip of the items of a contiguous array, from the flat offset `at` on."""
+    kind = _strip_of(array.dtype)
+
+    def emit(context: Any, builder: Any, data: Any, offset: Any) -> Any:
+        return builder.load(address(context, builder, array, data, offset, kind), align=1)
+
+    return operation(kind(array, types.intp), emit) if array.layout == "C" else None
+
+
+def _repeat(builder: Any, item: Any, count: int) -> Any:
+    alone = ir.Constant(ir.VectorType(item.type, 1), ir.Undefined)
+    alone = builder.insert_element(alone, item, ir.IntType(32)(0))
+    return builder.shuffle_vector(alone, alone, ir.VectorType(ir.IntType(32), count)(None))
+
+
+@intrinsic
+def spread(_: Any, scalar: Any) -> Any:
+    """Return `scalar` in every lane of a strip."""
+    kind = _strip_of(scalar)
+    return operation(kind(kind.dtype), lambda _, builder, item: _repeat(builder, item, kind.count))
+
+
+@intrinsic
+def spread_item(_: Any, array: Any, at: Any) -> Any:
+    """Return the item of a contiguous array at the flat offset `at`, in every lane of a strip."""
+    kind = _strip_of(array.dtype)
+
+    def emit(context: Any, builder: Any, data: Any, offset: Any) -> Any:
+        pointer = address(context, builder, array, data, offset, Lanes(array.dtype, 1))
+        item = builder.load(builder.bitcast(pointer, pointer.type.pointee.element.as_pointer()))
+        return _repeat(builder, item, kind.count)
+
+    return operation(kind(array, types.intp), emit) if array.layout == "C" else None
+
+
+@intrinsic
+def full_like(_: Any, value: Any, scalar: Any) -> Any:
+    """Return `scalar` in every lane, with the dtype and the width of `value`."""
+    return operation(
+        value(value, value.dtype), lambda _, builder, __, item: _repeat(builder, item, value.count)
+    )
