@@ -4,6 +4,7 @@ A code is the position among the column's sorted training values. A missing cell
 value not seen in training, become NaN.
 """
 
+from itertools import repeat
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -19,11 +20,14 @@ CATEGORIES_FIELD = Maybe(Items(Maybe(Labels()), "features"))
 _WORDS = (nw.String, nw.Categorical, nw.Enum)
 
 
-def check_mixed_features(estimator: Any, X: Any, *, reset: bool, scan: bool = True) -> Array:
+def check_mixed_features(
+    estimator: Any, X: Any, *, reset: bool, scan: bool = True, extend: bool = False
+) -> Array:
     """Do as `check_features`, with codes in the estimator's `categorical_features`.
 
     With `reset`, set `categories_`: None if no column is categorical, and otherwise each
-    column's sorted values, or None for a column of numbers.
+    column's sorted values, or None for a column of numbers. With `extend`, values not seen
+    before join `categories_`, which changes the codes of the others.
     """
     frame = nw.from_native(X, eager_only=True) if nw.dependencies.is_into_dataframe(X) else None
     if reset:
@@ -46,9 +50,18 @@ def check_mixed_features(estimator: Any, X: Any, *, reset: bool, scan: bool = Tr
             _distinct(column) if chosen else None
             for column, chosen in zip(columns, _chosen(estimator, spec), strict=True)
         ]
-    matrix = np.empty((len(X), len(columns)))
+    elif extend:
+        estimator.categories_ = [
+            None if known is None else _extended(known, _distinct(column))
+            for column, known in zip(columns, estimator.categories_, strict=True)
+        ]
+    matrix = np.empty((len(X), len(columns)), order="F")
     for index, (column, known) in enumerate(zip(columns, estimator.categories_, strict=True)):
-        matrix[:, index] = column if known is None else _codes(column, known)
+        try:
+            matrix[:, index] = column if known is None else category_codes(column, known)
+        except ValueError as error:
+            name = estimator._feature_names()[index]
+            raise ValueError(f"Column {name!r} is not among the categorical: {error}") from None
     if scan:
         refuse_non_finite(estimator, matrix)
     return matrix
@@ -59,6 +72,15 @@ def category_counts(estimator: Any) -> Array:
     if estimator.categories_ is None:
         return np.full(estimator.n_features_in_, -1, np.int64)
     return np.array([-1 if known is None else len(known) for known in estimator.categories_])
+
+
+def category_codes(column: Array, known: Array) -> Vector:
+    """Return each value's position among the sorted values `known`, or NaN if it has none."""
+    if column.dtype.kind == known.dtype.kind != "O" and len(known):
+        codes = known[:-1].searchsorted(column)
+        return np.where(known[codes] == column, codes, np.nan)
+    code_of = {value: float(code) for code, value in enumerate(known.tolist())}
+    return np.fromiter(map(code_of.get, column.tolist(), repeat(np.nan)), np.float64, len(column))
 
 
 def _values(column: Any) -> Array:
@@ -95,9 +117,7 @@ def _distinct(column: Array) -> Array:
     return np.array(sorted(present, key=lambda value: (isinstance(value, str), value)), object)
 
 
-def _codes(column: Array, known: Array) -> Vector:
-    if column.dtype.kind == known.dtype.kind == "f" and len(known):
-        codes = np.minimum(np.searchsorted(known, column), len(known) - 1)
-        return np.where(known[codes] == column, codes, np.nan)
-    code_of = {value: float(code) for code, value in enumerate(known.tolist())}
-    return np.array([code_of.get(value, np.nan) for value in column.tolist()])
+def _extended(known: Array, values: Array) -> Array:
+    if known.dtype.kind != values.dtype.kind:
+        known, values = known.astype(object), values.astype(object)
+    return _distinct(np.concatenate([known, values]))

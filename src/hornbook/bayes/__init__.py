@@ -1,1 +1,5 @@
-"""Bayes."""
+"""Naive Bayes."""
+
+from hornbook.bayes.naive_bayes import GaussianNB
+
+__all__ = ["GaussianNB"]
