@@ -20,14 +20,41 @@ CATEGORIES_FIELD = Maybe(Items(Maybe(Labels()), "features"))
 _WORDS = (nw.String, nw.Categorical, nw.Enum)
 
 
-def check_mixed_features(
-    estimator: Any, X: Any, *, reset: bool, scan: bool = True, extend: bool = False
-) -> Array:
+class CodedRows:
+    """A float matrix whose categories turn into codes only as rows are sliced from it."""
+
+    def __init__(self, values: Array, categories: list[Array | None]) -> None:
+        self.values, self.categories = values, categories
+        self.shape = values.shape
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice) -> Array:
+        matrix = self.values[rows].astype(np.float64)
+        for index, known in enumerate(self.categories):
+            if known is not None:
+                matrix[:, index] = category_codes(matrix[:, index], known)
+        return matrix
+
+
+def check_mixed_features(estimator: Any, X: Any, *, reset: bool, scan: bool = True) -> Array:
     """Do as `check_features`, with codes in the estimator's `categorical_features`.
 
     With `reset`, set `categories_`: None if no column is categorical, and otherwise each
-    column's sorted values, or None for a column of numbers. With `extend`, values not seen
-    before join `categories_`, which changes the codes of the others.
+    column's sorted values, or None for a column of numbers.
+    """
+    matrix: Array = check_mixed_rows(estimator, X, reset=reset)[:]
+    if scan:
+        refuse_non_finite(estimator, matrix)
+    return matrix
+
+
+def check_mixed_rows(estimator: Any, X: Any, *, reset: bool, extend: bool = False) -> Any:
+    """Do as `check_mixed_features` without a scan, but spare a float matrix its copy.
+
+    The result is a matrix or `CodedRows`, for callers that only slice blocks of rows. With
+    `extend`, new values join `categories_`, which changes the codes of the others.
     """
     frame = nw.from_native(X, eager_only=True) if nw.dependencies.is_into_dataframe(X) else None
     if reset:
@@ -37,11 +64,16 @@ def check_mixed_features(
             spec = None if frame is None else [dtype in _WORDS for dtype in frame.schema.dtypes()]
             spec = spec if spec and any(spec) else None
     if (spec if reset else estimator.categories_) is None:
-        return check_features(estimator, X, reset=reset, scan=scan)
+        return check_features(estimator, X, reset=reset, scan=False)
 
-    if frame is None:
-        X = check_array(X, dtype=object if isinstance(X, list) else None, ensure_all_finite=False)
-    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    is_float_matrix = isinstance(X, np.ndarray) and X.dtype.kind == "f"
+    if is_float_matrix:
+        X = check_features(estimator, X, reset=reset, scan=False)
+    else:
+        if frame is None:
+            dtype = object if isinstance(X, list) else None
+            X = check_array(X, dtype=dtype, ensure_all_finite=False)
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
     if len(X) == 0:
         raise ValueError("Found array with 0 sample(s) while a minimum of 1 is required.")
     columns = list(X.T) if frame is None else [_values(column) for column in frame.iter_columns()]
@@ -55,16 +87,7 @@ def check_mixed_features(
             None if known is None else _extended(known, _distinct(column))
             for column, known in zip(columns, estimator.categories_, strict=True)
         ]
-    matrix = np.empty((len(X), len(columns)), order="F")
-    for index, (column, known) in enumerate(zip(columns, estimator.categories_, strict=True)):
-        try:
-            matrix[:, index] = column if known is None else category_codes(column, known)
-        except ValueError as error:
-            name = estimator._feature_names()[index]
-            raise ValueError(f"Column {name!r} is not among the categorical: {error}") from None
-    if scan:
-        refuse_non_finite(estimator, matrix)
-    return matrix
+    return CodedRows(X, estimator.categories_) if is_float_matrix else _coded(estimator, columns)
 
 
 def category_counts(estimator: Any) -> Array:
@@ -81,6 +104,17 @@ def category_codes(column: Array, known: Array) -> Vector:
         return np.where(known[codes] == column, codes, np.nan)
     code_of = {value: float(code) for code, value in enumerate(known.tolist())}
     return np.fromiter(map(code_of.get, column.tolist(), repeat(np.nan)), np.float64, len(column))
+
+
+def _coded(estimator: Any, columns: list[Array]) -> Array:
+    matrix = np.empty((len(columns[0]), len(columns)), order="F")
+    for index, (column, known) in enumerate(zip(columns, estimator.categories_, strict=True)):
+        try:
+            matrix[:, index] = column if known is None else category_codes(column, known)
+        except ValueError as error:
+            name = estimator._feature_names()[index]
+            raise ValueError(f"Column {name!r} is not among the categorical: {error}") from None
+    return matrix
 
 
 def _values(column: Any) -> Array:

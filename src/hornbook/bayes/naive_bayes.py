@@ -17,7 +17,7 @@ from hornbook._estimator.categories import (
     CATEGORIES_FIELD,
     category_codes,
     category_counts,
-    check_mixed_features,
+    check_mixed_rows,
 )
 from hornbook._estimator.inputs import (
     check_length,
@@ -148,7 +148,7 @@ class GaussianNB(Classifier):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the rows of X, their labels y and, if given, their weights."""
-        X = check_mixed_features(self, X, reset=True, scan=False)
+        X = check_mixed_rows(self, X, reset=True)
         require_target(self, y)
         self.classes_, codes = encode_labels(y)
         self._adopt(self._tally_batch(X, codes, sample_weight))
@@ -162,7 +162,7 @@ class GaussianNB(Classifier):
         all join `classes_` now, and y may hold no others.
         """
         before = copy(self) if self.__sklearn_is_fitted__() else None
-        X = check_mixed_features(self, X, reset=before is None, scan=False, extend=True)
+        X = check_mixed_rows(self, X, reset=before is None, extend=True)
         require_target(self, y)
         labels, codes = encode_labels(y)
         named = labels if classes is None else encode_labels(classes)[0]
@@ -179,7 +179,7 @@ class GaussianNB(Classifier):
     @fitted
     def predict(self, X: Any) -> Array:
         """Return each row's most probable class; of several, the first in `classes_`."""
-        X = check_mixed_features(self, X, reset=False, scan=False)
+        X = check_mixed_rows(self, X, reset=False)
         codes = np.empty(len(X), np.intp)
         self._score(X, lambda scores, _: scores.argmax(axis=0), codes)
         return self.classes_[codes]
@@ -187,18 +187,18 @@ class GaussianNB(Classifier):
     @fitted
     def predict_proba(self, X: Any) -> Matrix:
         """Return P(class | row), with a column for each of `classes_`."""
-        return self._by_class(check_mixed_features(self, X, reset=False, scan=False), _posterior)
+        return self._by_class(check_mixed_rows(self, X, reset=False), _posterior)
 
     @fitted
     def predict_log_proba(self, X: Any) -> Matrix:
         """Return log P(class | row), accurate even where the probability underflows."""
-        X = check_mixed_features(self, X, reset=False, scan=False)
+        X = check_mixed_rows(self, X, reset=False)
         return self._by_class(X, _log_posterior)
 
     @fitted
     def predict_joint_log_proba(self, X: Any) -> Matrix:
         """Return log P(row, class), leaving out the columns that were constant in training."""
-        X = check_mixed_features(self, X, reset=False, scan=False)
+        X = check_mixed_rows(self, X, reset=False)
         return self._by_class(X, lambda scores, _: scores)
 
     def _by_class(self, X: Array, finish: Callable[[Matrix, Vector], Matrix]) -> Matrix:
@@ -213,7 +213,7 @@ class GaussianNB(Classifier):
             scores = score_rows(self._scorer, X[rows])
             best = scores.max(axis=0)
             if not np.isfinite(best).all():
-                refuse_non_finite(self, X)
+                refuse_non_finite(self, X[:])
                 row = rows.start + np.isfinite(best).argmin()
                 raise ValueError(f"Row {row} of X is too far from every class to be scored.")
             outputs[..., rows] = finish(scores, best)
@@ -225,7 +225,7 @@ class GaussianNB(Classifier):
         weights = weights_or_ones(check_weights(sample_weight, len(X)), len(X))
         tally = tally_rows(LocalRows(X, codes, weights), len(self.classes_), category_counts(self))
         if not np.isfinite(tally.moments.scatter).all():
-            refuse_non_finite(self, X)
+            refuse_non_finite(self, X[:])
         return tally
 
     def _category_moves(self, before: "GaussianNB") -> Indices:
@@ -306,7 +306,7 @@ class GaussianNB(Classifier):
             yield from super()._tuning_path(X, y, X_test, settings)
             return
         tallied = clone(self).fit(X, y)
-        X_test = check_mixed_features(tallied, X_test, reset=False, scan=False)
+        X_test = check_mixed_rows(tallied, X_test, reset=False)
         for setting in settings:
             model = copy(tallied).set_params(**setting)
             model._check_parameters()
@@ -323,10 +323,15 @@ def _union(known: Array, labels: Array) -> Array:
 def _posterior(scores: Matrix, best: Vector) -> Matrix:
     scores -= best
     np.exp(scores, out=scores)
-    scores /= scores.sum(axis=0)
+    scores /= _sum_over_classes(scores)
     return scores
 
 
 def _log_posterior(scores: Matrix, best: Vector) -> Matrix:
     scores -= best
-    return scores - np.log(np.exp(scores).sum(axis=0))
+    return scores - np.log(_sum_over_classes(np.exp(scores)))
+
+
+def _sum_over_classes(values: Matrix) -> Vector:
+    # NumPy would add up a lone row pairwise, and so round it otherwise than in a batch.
+    return values.sum(axis=0) if values.shape[1] > 1 else values.cumsum(axis=0)[-1]
