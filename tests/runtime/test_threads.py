@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 from hornbook._runtime.threads import (
     Stopped,
@@ -110,9 +110,12 @@ def test_blas_gets_its_threads_back_after_overlapping_use():
             inside.wait()
             return blas_threads()
 
-    with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
+    before = blas_threads()
+    with using_threads(None):
+        assert blas_threads() == {1}
+    with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(hold, range(4))) == [{1}] * 4
-        assert blas_threads() == {2}
+        assert blas_threads() == before
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")

@@ -1,7 +1,7 @@
 """Holds BLAS to one thread, so that its sums do not depend on the number of cores.
 
 The limit is process-wide, and two that overlap would leave it stuck, so there is one,
-locked and counted.
+locked and counted. A limit that the user holds on another thread stands.
 """
 
 import os
@@ -18,6 +18,13 @@ def _libraries() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
+def _set_threads(library: Any, count: int) -> None:
+    library.set_num_threads(count)
+    if library.internal_api == "openblas":
+        # Otherwise only this thread could change the limit again, and another may leave last.
+        library.clear_controlling_thread()
+
+
 class _OneBlasThread:
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -29,7 +36,7 @@ class _OneBlasThread:
             if not self._holders:
                 self._before = [(library, library.num_threads) for library in _libraries()]
                 for library, _ in self._before:
-                    library.set_num_threads(1)
+                    _set_threads(library, 1)
             self._holders.append(threading.get_ident())
 
     def __exit__(self, *_: object) -> None:
@@ -39,8 +46,7 @@ class _OneBlasThread:
 
     def _restore_if_free(self) -> None:
         while self._before and not self._holders:
-            library, count = self._before.pop()
-            library.set_num_threads(count)
+            _set_threads(*self._before.pop())
 
     def after_fork(self) -> None:
         """Forget the holders that were other threads: the child has only this one."""
