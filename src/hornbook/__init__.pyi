@@ -24,5 +24,6 @@ from .neighbors.nearest import KNeighborsRegressor as KNeighborsRegressor
 from .neighbors.nearest import NearestNeighbors as NearestNeighbors
 from .sequence import PredictionSuffixTree as PredictionSuffixTree
 from .svm import SVC as SVC
+from .tables import ReadOptions as ReadOptions
 from .tree import DecisionTreeClassifier as DecisionTreeClassifier
 from .tree import DecisionTreeRegressor as DecisionTreeRegressor

@@ -40,10 +40,16 @@ def _options(sums: bool) -> dict[str, Any]:
 def jit(function: Function, /) -> Function: ...
 @overload
 def jit(
-    *, sums: bool = ..., helper: bool = ..., inline: bool = ...
+    *, sums: bool = ..., helper: bool = ..., inline: bool = ..., allocates: bool = ...
 ) -> Callable[[Function], Function]: ...
 def jit(
-    function: Any = None, /, *, sums: bool = False, helper: bool = False, inline: bool = False
+    function: Any = None,
+    /,
+    *,
+    sums: bool = False,
+    helper: bool = False,
+    inline: bool = False,
+    allocates: bool = True,
 ) -> Any:
     """Compile a kernel at its first call, free of the GIL and cached on disk if possible.
 
@@ -56,13 +62,18 @@ def jit(
         Called from Python, it runs as plain Python.
     inline : bool
         A helper that is always inlined.
+    allocates : bool
+        False for a kernel that makes and returns no arrays. It and its helpers then skip the
+        atomic reference counts on slices and tuples, and compile sooner.
     """
     if function is None:
-        return partial(jit, sums=sums, helper=helper, inline=inline)
+        return partial(jit, sums=sums, helper=helper, inline=inline, allocates=allocates)
     if helper or inline:
         return register_jitable(forceinline=inline, **_options(sums))(function)
     function.__qualname__ += f"_{_sources_hash()}"
-    compiler = partial(numba.njit, nogil=True, no_cfunc_wrapper=True, **_options(sums))
+    compiler = partial(
+        numba.njit, nogil=True, no_cfunc_wrapper=True, _nrt=allocates, **_options(sums)
+    )
     try:
         kernel = compiler(cache=True)(function)
     except RuntimeError:  # Numba found no writable folder.
