@@ -1,0 +1,176 @@
+"""Greedy growth: add the one edge that most lowers the entropy of the label given the node.
+
+Let split(n, m) be n times the entropy of a coin that shows heads m times in n. If an edge
+takes m of a node's n rows, and m_y of its n_y rows of label y, the total entropy falls by
+
+    split(n, m) - sum over y of split(n_y, m_y).
+
+The m and m_y of a candidate never change. Adding an edge changes n and some n_y of its
+parent alone, so only those terms of its siblings' gains are updated. The gains sit at the
+leaves of a tree of maxima, which yields the first of those tied for best in O(log) steps.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbook._runtime.arrays import Indices, Mask, Vector
+from hornbook._runtime.jit import jit
+from hornbook._runtime.threads import checkpoint
+from hornbook.sequence._counting import Counts
+
+TIE = 1e-12
+_EDGES_BETWEEN_CHECKPOINTS = 256
+
+
+class Growth(NamedTuple):
+    """The contexts in the order added, the root first, and what each brought."""
+
+    order: Indices
+    gain: Vector
+    """The fall in total entropy, in nats."""
+    newly_right: Vector
+    """The rise in the weight of rows that bear their node's commonest label."""
+
+
+class _Trie(NamedTuple):
+    parent: Indices
+    size: Vector
+    first_child: Indices
+    first_cell: Indices
+    cell_parent: Indices
+    cell_weight: Vector
+    # The claims on a cell are the cells of its label in its context's children, by weight.
+    first_claim: Indices
+    claimant: Indices
+    claim_weight: Vector
+
+
+class _Progress(NamedTuple):
+    added: Mask
+    size_left: Vector
+    cell_left: Vector
+    label_terms: Vector
+    """For each candidate, the sum over y of split(n_y, m_y)."""
+    right: Vector
+    maxima: Vector
+
+
+def grow(counts: Counts, max_edges: int | None) -> Growth:
+    """Add up to `max_edges` of the contexts counted. Ties go to the first in their order."""
+    n_contexts, n_cells = len(counts.parent), len(counts.cell_label)
+    n_nodes = n_contexts if max_edges is None else min(n_contexts, max_edges + 1)
+    trie = _indexed(counts)
+    progress = _Progress(
+        added=np.zeros(n_contexts, np.bool_),
+        size_left=trie.size.copy(),
+        cell_left=np.zeros(n_cells),
+        label_terms=np.zeros(n_contexts),
+        right=np.zeros(n_contexts),
+        maxima=np.full(2 << n_contexts.bit_length(), -np.inf),
+    )
+    growth = Growth(np.zeros(n_nodes, np.int64), np.zeros(n_nodes), np.zeros(n_nodes))
+    for start in range(0, n_nodes, _EDGES_BETWEEN_CHECKPOINTS):
+        checkpoint()
+        _add_edges(trie, progress, growth, start, min(start + _EDGES_BETWEEN_CHECKPOINTS, n_nodes))
+    return growth
+
+
+def _indexed(counts: Counts) -> _Trie:
+    n_contexts, n_cells = len(counts.parent), len(counts.cell_label)
+    first_cell = _starts(counts.cell_context, n_contexts)
+    below_root = slice(first_cell[1], None)
+    claimed, weight = counts.cell_parent[below_root], counts.cell_weight[below_root]
+    claims = np.lexsort((weight, claimed))
+    return _Trie(
+        parent=counts.parent.astype(np.int64),
+        size=counts.sum_by_context(counts.cell_weight),
+        first_child=1 + _starts(counts.parent[1:], n_contexts),
+        first_cell=first_cell,
+        cell_parent=counts.cell_parent.astype(np.int64),
+        cell_weight=counts.cell_weight,
+        first_claim=_starts(claimed, n_cells),
+        claimant=counts.cell_context[below_root][claims].astype(np.int32),
+        claim_weight=weight[claims],
+    )
+
+
+def _starts(groups: Indices, n_groups: int) -> Indices:
+    return np.concatenate([[0], np.cumsum(np.bincount(groups, minlength=n_groups))])
+
+
+@jit
+def _add_edges(trie: _Trie, progress: _Progress, growth: Growth, start: int, stop: int) -> None:
+    maxima = progress.maxima
+    for step in range(start, stop):
+        node = _first_best(maxima, TIE * trie.size[0]) if step else 0
+        parent = trie.parent[node]
+        growth.order[step] = node
+        growth.gain[step] = max(maxima[len(maxima) // 2 + node], 0.0)
+        progress.added[node] = True
+        for cell in range(trie.first_cell[node], trie.first_cell[node + 1]):
+            weight, above = trie.cell_weight[cell], trie.cell_parent[cell]
+            _set_cell(trie, progress, cell, weight)
+            if step:
+                _set_cell(trie, progress, above, progress.cell_left[above] - weight)
+        growth.newly_right[step] = _reassess(trie, progress, node)
+        if step:
+            progress.size_left[parent] -= trie.size[node]
+            growth.newly_right[step] += _reassess(trie, progress, parent)
+
+
+@jit(helper=True)
+def _split(whole: float, part: float) -> float:
+    if part >= whole:
+        return 0.0
+    share = part / whole
+    return -part * math.log(share) - (whole - part) * math.log1p(-share)
+
+
+@jit(helper=True)
+def _set_cell(trie: _Trie, progress: _Progress, cell: int, left: float) -> None:
+    """Set the weight left in a cell, and update the terms that depend on it."""
+    before = progress.cell_left[cell]
+    progress.cell_left[cell] = left
+    weight = change = 0.0
+    for claim in range(trie.first_claim[cell], trie.first_claim[cell + 1]):
+        # Most claims are the same small counts, which then share their logarithms.
+        if trie.claim_weight[claim] != weight:
+            weight = trie.claim_weight[claim]
+            change = _split(left, weight) - _split(before, weight)
+        progress.label_terms[trie.claimant[claim]] += change
+
+
+@jit(helper=True)
+def _reassess(trie: _Trie, progress: _Progress, node: int) -> float:
+    """Renew the gains of a node's candidates, and return the change in its rows that are right."""
+    maxima = progress.maxima
+    leaves = len(maxima) // 2
+    low, high = leaves + trie.first_child[node], leaves + trie.first_child[node + 1] - 1
+    for leaf in range(low, high + 1):
+        child = leaf - leaves
+        if progress.added[child]:
+            maxima[leaf] = -math.inf
+        else:
+            size_term = _split(progress.size_left[node], trie.size[child])
+            maxima[leaf] = size_term - progress.label_terms[child]
+    while 1 < low <= high:
+        low, high = low // 2, high // 2
+        for entry in range(low, high + 1):
+            maxima[entry] = max(maxima[2 * entry], maxima[2 * entry + 1])
+
+    before, right = progress.right[node], 0.0
+    for cell in range(trie.first_cell[node], trie.first_cell[node + 1]):
+        right = max(right, progress.cell_left[cell])
+    progress.right[node] = right
+    return right - before
+
+
+@jit(helper=True)
+def _first_best(maxima: Vector, tolerance: float) -> int:
+    leaves, enough = len(maxima) // 2, maxima[1] - tolerance
+    entry = 1
+    while entry < leaves:
+        entry = 2 * entry if maxima[2 * entry] >= enough else 2 * entry + 1
+    return entry - leaves

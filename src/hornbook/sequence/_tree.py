@@ -1,0 +1,152 @@
+"""A grown suffix tree: the node of a context, and the probabilities of the labels there.
+
+Frequencies are smoothed as Witten and Bell proposed: counts are mixed with the parent's
+distribution, which weighs as many rows as there are different labels among them. A node
+with edges predicts for the rows that follow none of them. Those rows are treated as one
+more child, so a node that all its rows have left predicts as it did before they left.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbook._estimator.state import Numbers, Record, require
+from hornbook._runtime.arrays import Array, Indices, Mask, Matrix, Vector
+from hornbook.sequence._growth import TIE
+
+
+class Tree(NamedTuple):
+    """Edge e leads from node ``parent[e]`` to node e + 1, and node 0 is the root.
+
+    A cell holds the weight of the rows of one label that reach or pass a node. Cells are
+    ordered by node, then by label.
+    """
+
+    parent: Indices
+    symbol: Indices
+    cell_node: Indices
+    cell_label: Indices
+    cell_weight: Vector
+
+
+TREE_FIELD = Record(
+    Tree,
+    {
+        "parent": Numbers("edges", dtype=np.int32, below="nodes"),
+        "symbol": Numbers("edges", dtype=np.int32, below="symbols"),
+        "cell_node": Numbers("cells", dtype=np.int32, below="nodes"),
+        "cell_label": Numbers("cells", dtype=np.int32, below="classes"),
+        "cell_weight": Numbers("cells"),
+    },
+)
+
+
+def keys(major: Indices, minor: Indices) -> Indices:
+    """Pack pairs of indices into integers that sort as the pairs do. A minor -1 matches none."""
+    return (major.astype(np.int64) << 32) + minor
+
+
+def find(sorted_keys: Indices, wanted: Indices) -> tuple[Indices, Mask]:
+    """Return where each wanted key is, and whether it is there at all."""
+    places = np.minimum(np.searchsorted(sorted_keys, wanted), len(sorted_keys) - 1)
+    return places, sorted_keys[places] == wanted
+
+
+def parent_cells(tree: Tree) -> Indices:
+    """Return for each cell the parent's cell of that label; for the root's, the cell itself."""
+    parent = np.concatenate([[0], tree.parent])[tree.cell_node]
+    places, found = find(keys(tree.cell_node, tree.cell_label), keys(parent, tree.cell_label))
+    require(found.all(), "tree_ has a node with a label that its parent lacks")
+    return places
+
+
+def check_tree(tree: Tree) -> None:
+    """Refuse a stored tree that has a cycle, an empty node or cells out of order."""
+    n_edges = len(tree.parent)
+    require((tree.parent <= np.arange(n_edges)).all(), "tree_ has a node older than its parent")
+    require(len(np.unique(tree.cell_node)) == n_edges + 1, "tree_ has a node without rows")
+    in_order = (np.diff(keys(tree.cell_node, tree.cell_label)) > 0).all()
+    require(in_order, "tree_ has cells out of order")
+    positive = np.isfinite(tree.cell_weight) & (tree.cell_weight > 0)
+    require(positive.all(), "tree_ has a weight that is not a positive number")
+
+
+class Predictor:
+    """A tree arranged for look-ups.
+
+    A distribution is a chain of sources, each of which gives out some probability by its own
+    counts and hands the rest on. Source v holds all rows that pass node v, and source
+    n_nodes + v those that stop there.
+    """
+
+    def __init__(self, tree: Tree, n_labels: int, smoothing: float) -> None:
+        n_nodes = len(tree.parent) + 1
+        edge_keys = keys(tree.parent, tree.symbol)
+        self._edges = np.argsort(edge_keys)
+        self._edge_keys = edge_keys[self._edges]
+        self._has_edges = np.bincount(tree.parent, minlength=n_nodes) > 0
+
+        passing, below_root = tree.cell_weight, tree.cell_node > 0
+        leaving = np.bincount(parent_cells(tree), passing * below_root, len(passing))
+        stops = self._has_edges[tree.cell_node] & (passing - leaving > TIE * passing)
+        source = np.concatenate([tree.cell_node, n_nodes + tree.cell_node[stops]])
+        weight = np.concatenate([passing, (passing - leaving)[stops]])
+        self._label = np.concatenate([tree.cell_label, tree.cell_label[stops]])
+        self._cell_keys = keys(source, self._label)
+
+        n_cells = np.bincount(source, minlength=2 * n_nodes)
+        self._first_cell = np.concatenate([[0], np.cumsum(n_cells)])
+        strength = np.where(n_cells > 0, smoothing * n_cells, 1.0)
+        total = np.bincount(source, weight, 2 * n_nodes) + strength
+        self._share, self._handed_on = weight / total[source], strength / total
+        self._next_source = np.concatenate([[-1], tree.parent, np.arange(n_nodes)])
+        # What the root hands on is spread evenly over the labels that have any weight.
+        self._even_share = 1 / n_cells[0]
+        self._last_resort = np.zeros(n_labels)
+        self._last_resort[self._label[: n_cells[0]]] = self._even_share
+
+    def descend(self, columns: Iterable[Indices], n_rows: int) -> Indices:
+        """Return the deepest node that each row reaches, reading only the columns needed."""
+        nodes, rows = np.zeros(n_rows, np.intp), np.arange(n_rows)
+        for codes in columns if len(self._edges) else ():
+            places, found = find(self._edge_keys, keys(nodes[rows], codes[rows]))
+            rows, reached = rows[found], self._edges[places[found]] + 1
+            nodes[rows] = reached
+            rows = rows[self._has_edges[reached]]
+            if not len(rows):
+                break
+        return nodes
+
+    def distributions(self, nodes: Indices) -> Matrix:
+        """Return the probability of every label at each node."""
+        result, left = np.zeros((len(nodes), len(self._last_resort))), np.ones(len(nodes))
+        for rows, sources in self._chains(nodes, left):
+            first = self._first_cell[sources]
+            lengths = self._first_cell[sources + 1] - first
+            cells = np.repeat(first + lengths - np.cumsum(lengths), lengths)
+            cells += np.arange(len(cells))
+            owners = np.repeat(rows, lengths)
+            result[owners, self._label[cells]] += left[owners] * self._share[cells]
+        result += left[:, None] * self._last_resort
+        return result
+
+    def probabilities(self, nodes: Indices, labels: Indices) -> Vector:
+        """Return the probability of one label at each node. Label -1 is one never seen."""
+        distinct, inverse = np.unique(keys(nodes, labels + 1), return_inverse=True)
+        nodes, labels = distinct >> 32, (distinct & 0xFFFFFFFF) - 1
+        result, left = np.zeros(len(nodes)), np.ones(len(nodes))
+        for rows, sources in self._chains(nodes, left):
+            cells, found = find(self._cell_keys, keys(sources, labels[rows]))
+            result[rows] += left[rows] * self._share[cells] * found
+        return (result + left * self._even_share)[inverse]
+
+    def _chains(self, nodes: Indices, left: Vector) -> Iterator[tuple[Array, Array]]:
+        """Yield rows and their next sources, keeping in `left` the probability not yet given."""
+        rows = np.arange(len(nodes))
+        sources = nodes + len(self._has_edges) * self._has_edges[nodes]
+        while len(rows):
+            yield rows, sources
+            left[rows] *= self._handed_on[sources]
+            sources = self._next_source[sources]
+            rows, sources = rows[sources >= 0], sources[sources >= 0]
