@@ -2,9 +2,9 @@
 
 A context pays if it shortens the description of the labels. Without it, its labels are
 coded by its parent's frequencies. With it, they are coded one by one by the counts so far,
-smoothed toward the parent's (a Dirichlet mixture), and the context must be named among its
-siblings. What the longer contexts below it save counts too, so a symbol that says nothing
-by itself is kept if an older one matters. One pass down and one up cost O(rows x depth).
+smoothed toward the parent's (a Dirichlet mixture), and the edge must be named: if j of a node's
+k candidates are kept, each costs log2(1 + k/j) bits. What the longer contexts below it save
+counts too, so a symbol that says nothing by itself is kept if an older one matters.
 """
 
 import numpy as np
@@ -39,8 +39,9 @@ def _paying(levels: list[Counts]) -> list[Mask]:
         saving, probability = _savings(level, probability[level.cell_parent])
         savings.append(saving)
     for depth in range(len(levels) - 1, 0, -1):
-        above = savings[depth - 1]
-        above += np.bincount(levels[depth].parent, np.maximum(savings[depth], 0), len(above))
+        parent, above = levels[depth].parent, savings[depth - 1]
+        savings[depth] -= _naming_costs(parent, savings[depth])
+        above += np.bincount(parent, np.maximum(savings[depth], 0), len(above))
     kept = [np.ones(1, np.bool_)]
     for level, saving in zip(levels[1:], savings[1:], strict=True):
         kept.append(kept[-1][level.parent] & (saving > 0))
@@ -54,9 +55,20 @@ def _savings(level: Counts, inherited: Vector) -> tuple[Vector, Vector]:
     prior = strength[context] * inherited
     by_cell = gammaln(prior + weight) - gammaln(prior) - weight * np.log(inherited)
     saving = level.sum_by_context(by_cell) - (gammaln(strength + size) - gammaln(strength))
-    # One bit says that the parent has another edge, and the rest say which.
-    naming = np.log(2 * np.bincount(level.parent)[level.parent])
-    return saving - naming, (weight + prior) / (size + strength)[context]
+    return saving, (weight + prior) / (size + strength)[context]
+
+
+def _naming_costs(parent: Indices, saving: Vector) -> Vector:
+    """Return each edge's price, in nats, when its parent keeps as many as can pay theirs."""
+    n_candidates = np.bincount(parent)
+    hopeful = np.flatnonzero(saving > np.log(2))
+    hopeful = hopeful[np.lexsort((-saving[hopeful], parent[hopeful]))]
+    owner = parent[hopeful]
+    rank = 1 + np.arange(len(owner)) - np.searchsorted(owner, owner)
+    pays = saving[hopeful] > np.log1p(n_candidates[owner] / rank)
+    n_kept = np.ones_like(n_candidates)
+    np.maximum.at(n_kept, owner[pays], rank[pays])
+    return np.log1p(n_candidates / n_kept)[parent]
 
 
 def _joined(levels: list[Counts], kept: list[Mask]) -> Counts:

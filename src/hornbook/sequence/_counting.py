@@ -73,11 +73,13 @@ class Counter:
         )
         self._rows, self._cells = rows[: ends[-1]], cells[: ends[-1]]
         old_cell, weight = np.empty_like(self._rows), np.zeros(len(self._rows))
-        size = _number_cells(self._rows, self._cells, ends, self._weights, scratch, old_cell, weight)
+        size = _number_cells(
+            self._rows, self._cells, ends, self._weights, scratch, old_cell, weight
+        )
         return scratch[:size].copy(), old_cell[:size].copy(), weight[:size].copy()
 
 
-@jit
+@jit(allocates=False)
 def _sort_by_code(
     rows: Indices,
     cells: Indices,
@@ -103,7 +105,7 @@ def _sort_by_code(
             sorted_cells[place] = cells[position]
 
 
-@jit
+@jit(allocates=False)
 def _number_cells(
     rows: Indices,
     cells: Indices,

@@ -100,7 +100,7 @@ def _starts(groups: Indices, n_groups: int) -> Indices:
     return np.concatenate([[0], np.cumsum(np.bincount(groups, minlength=n_groups))])
 
 
-@jit
+@jit(allocates=False)
 def _add_edges(trie: _Trie, progress: _Progress, growth: Growth, start: int, stop: int) -> None:
     maxima = progress.maxima
     for step in range(start, stop):

@@ -44,7 +44,9 @@ def strongest_rules(
     """Return the rules of the `limit` edges that save the most bits."""
     support = np.bincount(tree.cell_node, tree.cell_weight)
     share = tree.cell_weight / support[tree.cell_node]
-    saved = np.bincount(tree.cell_node, tree.cell_weight * np.log2(share / share[parent_cells(tree)]))
+    saved = np.bincount(
+        tree.cell_node, tree.cell_weight * np.log2(share / share[parent_cells(tree)])
+    )
     first_cells = np.searchsorted(tree.cell_node, np.arange(len(support)))
     commonest = np.lexsort((-share, tree.cell_node))[first_cells]
     labels = classes[tree.cell_label[commonest]].tolist()

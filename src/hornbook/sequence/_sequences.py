@@ -51,7 +51,7 @@ def bits_per_symbol(model: PredictionSuffixTree, sequences: Sequences) -> Vector
     --------
     >>> tree = PredictionSuffixTree().fit(*contexts(["abababab"] * 20, depth=2))
     >>> bits_per_symbol(tree, ["abab", "abba"]).round(1).tolist()
-    [0.0, 1.9]
+    [0.0, 1.7]
     """
     model._require_fitted()
     symbols, lengths = _flattened(sequences)

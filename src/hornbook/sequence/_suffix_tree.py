@@ -64,7 +64,7 @@ class PredictionSuffixTree(Classifier):
     >>> from hornbook.sequence import PredictionSuffixTree, contexts
     >>> tree = PredictionSuffixTree().fit(*contexts(["abracadabra"] * 50, depth=3))
     >>> print(tree.rules()[0])
-    after 'b' comes 'r' (100.0% of 100)
+    after 'a' comes 'b' (50.0% of 200)
     >>> tree.predict([["a", "c", "a"]]).tolist()
     ['d']
     """
