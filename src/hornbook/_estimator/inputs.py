@@ -8,9 +8,11 @@ users know.
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array, column_or_1d
+from scipy.sparse import issparse
+from sklearn.utils import check_array, column_or_1d, get_tags
 from sklearn.utils.validation import validate_data
 
+from hornbook._numerics.sparse import well_formed
 from hornbook._runtime.arrays import Array, Vector
 from hornbook._runtime.threads import blocks, parallel_map
 
@@ -23,6 +25,9 @@ def check_features(estimator: Any, X: Any, *, reset: bool, scan: bool = True) ->
     With `reset`, note its columns on the estimator; otherwise check them. A caller whose
     own pass would show up a NaN or an infinity sets `scan` to False, and calls
     `refuse_non_finite` only when it sees one.
+
+    An estimator whose ``input_tags.sparse`` is set gets sparse input as a SciPy CSR matrix
+    that names no cell twice. Any other refuses it.
     """
     is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in _FLOATS
     if is_plain and not hasattr(estimator, "feature_names_in_"):
@@ -32,32 +37,55 @@ def check_features(estimator: Any, X: Any, *, reset: bool, scan: bool = True) ->
     else:
         is_plain = False
     if not is_plain:
-        X = validate_data(estimator, X, reset=reset, dtype=_FLOATS, ensure_all_finite=False)
+        refuse_unwanted_sparse(estimator, X)
+        X = validate_data(
+            estimator, X, reset=reset, dtype=_FLOATS, accept_sparse="csr", ensure_all_finite=False
+        )
+        X = well_formed(X) if issparse(X) else X
     matrix: Array = X
     if scan:
         refuse_non_finite(estimator, matrix)
     return matrix
 
 
-def refuse_non_finite(estimator: Any, X: Array) -> None:
+def refuse_unwanted_sparse(estimator: Any, X: Any) -> None:
+    """Refuse a sparse X, unless the estimator's tags say that it takes one."""
+    if issparse(X) and not get_tags(estimator).input_tags.sparse:
+        raise TypeError(
+            f"{type(estimator).__name__} does not take sparse input: pass X.toarray(), or use "
+            "LogisticRegression, LinearRegression, Ridge or SVC(kernel='linear'), which do."
+        )
+
+
+def refuse_non_finite(estimator: Any, X: Any) -> None:
     """Name the first infinite cell of X, or missing cell if the estimator takes none."""
-    if X.flags.f_contiguous:
-        parts = [X.T[columns] for columns in blocks(X.shape[1], X.shape[0])]
+    cells = X.data[: X.nnz, None] if issparse(X) else X
+    if cells.flags.f_contiguous and cells.shape[1] > 1:
+        parts = [cells.T[columns] for columns in blocks(cells.shape[1], cells.shape[0])]
     else:
-        parts = [X[rows] for rows in blocks(*X.shape)]
+        parts = [cells[rows] for rows in blocks(*cells.shape)]
     if all(parallel_map(lambda part: np.isfinite(part).all(), parts)):
         return
-    refused = np.isinf(X) if estimator._takes_missing else ~np.isfinite(X)
-    if refused.any():
-        row, column = np.unravel_index(refused.argmax(), X.shape)
-        names = getattr(estimator, "feature_names_in_", None)
-        place = f"row {row}, column {column if names is None else repr(names[column])}"
-        if np.isinf(X[row, column]):
-            raise ValueError(f"Input X contains infinity at {place}.")
-        raise ValueError(
-            f"Input X contains NaN at {place}. {type(estimator).__name__} needs every value: "
-            "fill or drop the missing cells first."
-        )
+    for rows in blocks(*cells.shape):
+        refused = np.isinf(cells[rows]) if estimator._takes_missing else ~np.isfinite(cells[rows])
+        if refused.any():
+            row, column = divmod(int(refused.argmax()), cells.shape[1])
+            row += rows.start
+            value = cells[row, column]
+            if issparse(X):
+                row, column = X.indptr.searchsorted(row, "right") - 1, X.indices[row]
+            raise ValueError(_describe_cell(estimator, value, row, column))
+
+
+def _describe_cell(estimator: Any, value: float, row: int, column: int) -> str:
+    names = getattr(estimator, "feature_names_in_", None)
+    place = f"row {row}, column {column if names is None else repr(names[column])}"
+    if np.isinf(value):
+        return f"Input X contains infinity at {place}."
+    return (
+        f"Input X contains NaN at {place}. {type(estimator).__name__} needs every value: "
+        "fill or drop the missing cells first."
+    )
 
 
 def require_target(estimator: Any, y: Any) -> None:

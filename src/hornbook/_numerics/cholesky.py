@@ -1,0 +1,50 @@
+"""Solves with a Gram matrix, in a way that the units of its columns do not affect.
+
+The matrix is scaled to a unit diagonal and factored once, in O(p³); a solve is O(p²).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from hornbook._runtime.arrays import Array, Matrix, Vector
+
+
+class Cholesky(NamedTuple):
+    """An upper triangle R, where RᵀR is the matrix with rows and columns times `scale`."""
+
+    triangle: Matrix
+    scale: Vector
+
+    def solve(self, right: Array) -> Array:
+        """Return the solution for a vector, or for each row of a matrix."""
+        return lapack.dpotrs(self.triangle, (right * self.scale).T)[0].T * self.scale
+
+
+def unit_diagonal(matrix: Matrix) -> tuple[Matrix, Vector]:
+    """Return a symmetric matrix scaled to a unit diagonal, in LAPACK's order, and the scale.
+
+    A zero on the diagonal stays, with a scale of zero.
+    """
+    norms = np.sqrt(np.maximum(matrix.diagonal(), 0.0))
+    scale = np.divide(1.0, norms, out=np.zeros(len(norms)), where=norms > 0)
+    scaled = matrix * scale
+    scaled *= scale[:, None]
+    return scaled.T, scale
+
+
+def damped_cholesky(matrix: Matrix, damping: float = 1e-13) -> Cholesky:
+    """Factor a positive semi-definite matrix, for a step that a later one can correct.
+
+    The diagonal grows by the fraction `damping`, or by more where rounding demands it, so
+    dependent columns are harmless. An unknown with a zero diagonal is solved as zero.
+    """
+    while damping < 10:
+        scaled, scale = unit_diagonal(matrix)
+        np.fill_diagonal(scaled, 1 + damping)
+        triangle, failed = lapack.dpotrf(scaled, overwrite_a=True)
+        if not failed:
+            return Cholesky(triangle, scale)
+        damping = max(100 * damping, 1e-15)
+    raise np.linalg.LinAlgError("The matrix is not positive semi-definite.")

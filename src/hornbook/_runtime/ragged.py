@@ -1,0 +1,53 @@
+"""A SIMD load for the end of a row, where less than a whole register is left."""
+
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from hornbook._runtime.simd import REGISTER_BYTES, Lanes, call_llvm, operation
+
+
+@intrinsic
+def load_first(_: Any, array: Any, at: Any, count: Any) -> Any:
+    """Do as `load` in the first `count` lanes, and leave zeros in the others.
+
+    Any `count` is allowed, and memory past it is not touched.
+    """
+    kind = Lanes(array.dtype)
+
+    def emit(context: Any, builder: Any, data: Any, offset: Any, wanted: Any) -> Any:
+        fields = context.make_array(array)(context, builder, data)
+        vector = context.get_value_type(kind)
+        pointer = builder.bitcast(builder.gep(fields.data, [offset]), vector.as_pointer())
+        whole = builder.icmp_signed(">=", wanted, wanted.type(kind.count))
+        if numba.config.BOUNDSCHECK:
+            with builder.if_then(builder.icmp_signed(">", wanted, wanted.type(0))):
+                taken = builder.select(whole, wanted.type(kind.count), wanted)
+                for index in (offset, builder.add(offset, builder.sub(taken, taken.type(1)))):
+                    cgutils.do_boundscheck(context, builder, index, fields.nitems)
+        if REGISTER_BYTES > 16:
+            return _masked_load(builder, pointer, wanted, kind)
+        # CPUs with short registers imitate the mask lane by lane, so whole loads avoid it.
+        result = cgutils.alloca_once(builder, vector)
+        with builder.if_else(whole, likely=True) as (all_lanes, some_lanes):
+            with all_lanes:
+                builder.store(builder.load(pointer, align=1), result)
+            with some_lanes:
+                builder.store(_masked_load(builder, pointer, wanted, kind), result)
+        return builder.load(result)
+
+    return operation(kind(array, types.intp, types.intp), emit) if array.layout == "C" else None
+
+
+def _masked_load(builder: Any, pointer: Any, count: Any, kind: Lanes) -> Any:
+    vector = pointer.type.pointee
+    indices = ir.VectorType(count.type, kind.count)
+    alone = builder.insert_element(indices(ir.Undefined), count, ir.IntType(32)(0))
+    limit = builder.shuffle_vector(alone, alone, ir.VectorType(ir.IntType(32), kind.count)(None))
+    mask = builder.icmp_signed("<", indices(list(range(kind.count))), limit)
+    name = f"llvm.masked.load.v{kind.count}f{kind.dtype.bitwidth}.p0"
+    return call_llvm(builder, name, vector, pointer, ir.IntType(32)(1), mask, vector(None))
