@@ -90,7 +90,7 @@ def _merge_scatters(left: Scatter, right: Scatter) -> Scatter:
     return Scatter(weight, left.origin, left.offset + step, matrix)
 
 
-@jit
+@jit(allocates=False)
 def _add_dense_grams(
     X: Matrix, origin: Vector, extra: Matrix, roots: Matrix, panels: Vector, sums: Array
 ) -> None:

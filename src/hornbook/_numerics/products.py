@@ -97,7 +97,7 @@ def dense_origin(X: Matrix, origin: Vector | None) -> Vector:
     return frozen(np.zeros(X.shape[1]) if origin is None else origin)
 
 
-@jit
+@jit(allocates=False)
 def _dense_scores(X: Matrix, origin: Vector, coefficients: Matrix, result: Matrix) -> None:
     n_rows, width = X.shape
     # Four rows share each load of the coefficients. A ragged end repeats the last row.
@@ -118,7 +118,7 @@ def _dense_scores(X: Matrix, origin: Vector, coefficients: Matrix, result: Matri
             result[output, third], result[output, fourth] = total(sum3), total(sum4)
 
 
-@jit
+@jit(allocates=False)
 def _add_dense_rows(X: Matrix, origin: Vector, factors: Matrix, sums: Matrix) -> None:
     n_rows, width = X.shape
     # Sums stay in registers over a run of rows, which stays in cache over the outputs.
@@ -135,7 +135,7 @@ def _add_dense_rows(X: Matrix, origin: Vector, factors: Matrix, sums: Matrix) ->
                 store(sums, at, load(sums, at) + run)
 
 
-@jit(sums=True)
+@jit(sums=True, allocates=False)
 def _sparse_scores(X: SparseRows, coefficients: Vector, result: Vector) -> None:
     values, columns, starts, _ = X
     for row in range(len(result)):
@@ -145,7 +145,7 @@ def _sparse_scores(X: SparseRows, coefficients: Vector, result: Vector) -> None:
         result[row] = score
 
 
-@jit
+@jit(allocates=False)
 def _add_sparse_rows(X: SparseRows, factors: Vector, sums: Array) -> None:
     values, columns, starts, _ = X
     for row in range(len(factors)):

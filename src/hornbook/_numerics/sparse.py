@@ -63,7 +63,7 @@ def well_formed(X: Any) -> Any:
     return X
 
 
-@jit
+@jit(allocates=False)
 def _repeats_a_cell(columns: Array, starts: Array, last_seen: Array) -> bool:
     for row in range(1, len(starts)):
         for at in range(starts[row - 1], starts[row]):
