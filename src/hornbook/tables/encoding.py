@@ -22,7 +22,7 @@ Form: TypeAlias = Literal["native", "indicators", "scaled"]
 MOST_CODES = 255
 MOST_INDICATORS = 64
 _DAY = 86_400.0
-_CYCLES = {"month": 365.2425 * _DAY, "weekday": 7 * _DAY, "hour": _DAY}
+CYCLES = {"month": 365.2425 * _DAY, "weekday": 7 * _DAY, "hour": _DAY}
 _FIRST_MONDAY = 4 * _DAY
 _CELLS_IN_CACHE = 1 << 19
 
@@ -173,7 +173,7 @@ def _plan(column: Column, form: Form) -> Input:
 
 def _cycles_seen(seconds: Vector) -> Iterator[str]:
     """Yield the cycles that the dates go round, and do not always meet at the same point."""
-    for cycle, period in _CYCLES.items():
+    for cycle, period in CYCLES.items():
         if len(seconds) and np.ptp(seconds) > period and np.ptp(_place_in(cycle, seconds)) > 0:
             yield cycle
 
@@ -199,10 +199,10 @@ def _values(plan: Input, column: Column) -> Vector:
 def _expand(plan: Input, values: Vector, form: Form) -> Iterator[Array]:
     """Yield the outputs of one column, as vectors or as the rows of a matrix."""
     if plan.kind == "date":
-        yield 1970 + values / _CYCLES["month"]
+        yield 1970 + values / CYCLES["month"]
         for cycle in plan.cycles:
             if form == "scaled":
-                angle = 2 * np.pi * (values / _CYCLES[cycle] % 1)
+                angle = 2 * np.pi * (values / CYCLES[cycle] % 1)
                 yield from (np.sin(angle), np.cos(angle))
             else:
                 yield _place_in(cycle, values)

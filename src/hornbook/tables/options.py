@@ -36,3 +36,6 @@ class ReadOptions:
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     missing: tuple[str, ...] = ()
     keep_case: bool = False
+
+
+USUAL = ReadOptions()

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from hornbook.errors import InputError
-from hornbook.tables.options import ReadOptions
+from hornbook.tables.options import USUAL, ReadOptions
 from hornbook.tables.table import Column, Table
 
 
-def read_table(path: str | PathLike[str], options: ReadOptions = ReadOptions()) -> Table:  # noqa: B008
+def read_table(path: str | PathLike[str], options: ReadOptions = USUAL, like: Any = None) -> Table:
     """Read a CSV, TSV or Parquet file."""
     path = Path(path)
     if not path.is_file():
@@ -31,7 +31,7 @@ def read_table(path: str | PathLike[str], options: ReadOptions = ReadOptions()) 
     return Table(columns, (f"Read {len(rows):,} rows and {len(names)} columns.",))
 
 
-def table_from_frame(frame: Any, options: ReadOptions = ReadOptions()) -> Table:  # noqa: B008
+def table_from_frame(frame: Any, options: ReadOptions = USUAL, like: Any = None) -> Table:
     """Type the columns of a pandas or polars frame."""
     import narwhals.stable.v2 as nw
 

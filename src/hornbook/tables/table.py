@@ -1,17 +1,30 @@
 """A table of typed columns. Every column is one float64 vector, with NaN for a missing cell."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+import re
+import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from hornbook._runtime.arrays import Array, Vector
+from hornbook._text import listed
 from hornbook.errors import InputError
+from hornbook.tables.options import USUAL, ReadOptions
 
 Kind: TypeAlias = Literal["number", "category", "date"]
+
+
+class Spelling(NamedTuple):
+    """How a column's numbers or dates were written."""
+
+    convention: str = ""
+    """The decimal mark, or the order of day, month and year, if the file showed it."""
+    unit: str = ""
+    """The sign or word beside each number."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +39,7 @@ class Column:
         Numbers, positions in `levels`, or seconds since 1970. NaN is a missing cell.
     levels : tuple of str
         A category's texts, sorted.
-    convention : str
-        What settled the reading of its text: a decimal mark, or the order of a date's parts.
+    spelling : Spelling
     unreadable : int
         The number of cells that held something, but no number or date, and count as missing.
     """
@@ -36,7 +48,7 @@ class Column:
     kind: Kind
     values: Vector
     levels: tuple[str, ...] = ()
-    convention: str = ""
+    spelling: Spelling = Spelling()
     unreadable: int = 0
 
     def as_category(self) -> "Column":
@@ -69,6 +81,7 @@ class Table:
 
     columns: tuple[Column, ...]
     notes: tuple[str, ...] = ()
+    options: ReadOptions = USUAL
 
     @property
     def n_rows(self) -> int:
@@ -87,43 +100,38 @@ class Table:
     def take(self, rows: Array | slice) -> "Table":
         """Return the rows at these positions, or under this mask. Levels stay as they are."""
         columns = (replace(column, values=column.values[rows]) for column in self.columns)
-        return Table(tuple(columns), self.notes)
+        return replace(self, columns=tuple(columns))
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:
         return {column.name: column for column in self.columns}
 
 
-def folded(text: str) -> str:
-    """Return the text without its differences of case and spacing."""
-    return " ".join(text.split()).casefold()
+def folded(label: str) -> str:
+    """Return a label without its differences of case, spacing, width and final full stop."""
+    words = unicodedata.normalize("NFKC", label).casefold().split()
+    return " ".join(words).removesuffix(".")
+
+
+def name_key(name: str) -> str:
+    """Return what "Bill length (mm)" and "bill_length_mm" have in common."""
+    return re.sub(r"[\s_.()]+", " ", folded(name)).strip()
 
 
 def match_name(name: str, names: Sequence[str], what: str = "column") -> str:
     """Return the one of `names` that `name` means, or raise an error that offers the nearest."""
     if name in names:
         return name
-    alike = [other for other in names if folded(other) == folded(name)]
+    keys = {other: name_key(other) for other in names}
+    wanted = name_key(name)
+    alike = [other for other in names if keys[other] == wanted]
     if len(alike) == 1:
         return alike[0]
-    by_folded = {folded(other): other for other in names}
-    nearest = difflib.get_close_matches(folded(name), by_folded, n=1, cutoff=0.5)
-    if nearest:
-        offers = " or ".join(map(repr, alike or [by_folded[nearest[0]]]))
-        raise InputError(f"There is no {what} {name!r}. Did you mean {offers}?")
-    raise InputError(f"There is no {what} {name!r}. The {what}s are {listed(map(repr, names), 8)}.")
-
-
-def listed(items: Iterable[object], most: int = 4) -> str:
-    """Return the first few items, and the number of the others."""
-    texts = [str(item) for item in items]
-    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + more
-
-
-def counted(count: int, noun: str) -> str:
-    """Return "1 row" or "2,000 rows"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    nearest = difflib.get_close_matches(wanted, keys.values(), n=1, cutoff=0.5)
+    if offers := [repr(other) for other in names if keys[other] in nearest]:
+        raise InputError(f"There is no {what} {name!r}. Did you mean {' or '.join(offers)}?")
+    known = listed([repr(other) for other in names], 8)
+    raise InputError(f"There is no {what} {name!r}. The {what}s are {known}.")
 
 
 def number_text(value: float) -> str:
