@@ -239,6 +239,7 @@ def test_numbers_are_refused_by_a_model_of_text():
         ("symbol", 0, 99),
         ("cell_node", -1, 0),
         ("cell_label", 0, 1),
+        ("cell_parent", 0, 999),
         ("cell_weight", 0, 0),
         ("cell_weight", 0, np.nan),
     ],

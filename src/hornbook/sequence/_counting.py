@@ -11,7 +11,6 @@ import numpy as np
 
 from hornbook._runtime.arrays import Array, Indices, Mask, Vector, frozen
 from hornbook._runtime.jit import jit
-from hornbook.sequence._symbols import encode
 
 
 class Counts(NamedTuple):
@@ -35,96 +34,102 @@ class Counts(NamedTuple):
         return np.bincount(self.cell_context, cell_values, len(self.parent))
 
 
+class _Rows(NamedTuple):
+    # Unsigned, so that kernels need not allow for negative indices.
+    row: Indices
+    cell: Indices
+
+    @classmethod
+    def zeros(cls, size: int) -> "_Rows":
+        return cls(*np.zeros((2, size), np.uint32))
+
+    def first(self, size: int) -> "_Rows":
+        return _Rows(self.row[:size], self.cell[:size])
+
+
+class _Cells(NamedTuple):
+    code: Indices
+    old_cell: Indices
+    weight: Vector
+
+
 class Counter:
     """Counts the empty context, and then contexts one symbol longer at each `deepen`."""
 
     def __init__(self, labels: Indices, weights: Vector | None) -> None:
         rows = np.arange(len(labels)) if weights is None else np.flatnonzero(weights)
-        self._rows = rows.astype(np.int32)
-        self._cells = np.zeros(len(rows), np.int32)
+        self._size = len(rows)
+        self._rows, self._spare = _Rows.zeros(len(rows)), _Rows.zeros(len(rows))
+        self._rows.row[:] = rows
         self._weights = frozen([] if weights is None else weights)
+        self._found = _Cells(*np.empty((2, len(rows)), np.int32), np.empty(len(rows)))
         label, nothing, weight = self._split(labels, int(labels.max()) + 1, np.ones(1, np.bool_))
         self.counts = Counts(nothing[:1], nothing[:1], nothing, label, nothing, weight)
 
-    def deepen(self, column: Array, extended: Mask) -> Counts:
-        """Lengthen the `extended` contexts by each row's symbol in `column`; drop the rest."""
+    def deepen(self, symbols: Array, codes: Indices, extended: Mask) -> Counts:
+        """Lengthen the `extended` contexts by each row's next older symbol; drop the rest."""
         shorter = self.counts
-        symbols, codes = encode(column)
-        code, cell_parent, weight = self._split(codes, len(symbols), extended[shorter.cell_context])
-        parent = shorter.cell_context[cell_parent]
+        kept = extended.take(shorter.cell_context)
+        code, cell_parent, weight = self._split(codes, len(symbols), kept)
+        parent = shorter.cell_context.take(cell_parent)
         opens = np.ones(len(code), np.bool_)
         opens[1:] = (code[1:] != code[:-1]) | (parent[1:] != parent[:-1])
+        first_cells = np.flatnonzero(opens)
         self.counts = Counts(
-            parent=parent[opens],
-            symbol=symbols[code[opens]],
+            parent=parent[first_cells],
+            symbol=symbols.take(code[first_cells]),
             cell_context=np.cumsum(opens, dtype=np.int32) - np.int32(1),
-            cell_label=shorter.cell_label[cell_parent],
+            cell_label=shorter.cell_label.take(cell_parent),
             cell_parent=cell_parent,
             cell_weight=weight,
         )
         return self.counts
 
-    def _split(self, codes: Indices, n_codes: int, kept: Mask) -> tuple[Indices, Indices, Vector]:
-        """Split the `kept` cells by code. Return each new cell's code, old cell and weight."""
-        ends = np.zeros(n_codes + 1, np.int64)
-        rows, cells, scratch = (np.empty_like(self._rows) for _ in range(3))
-        _sort_by_code(
-            self._rows, self._cells, frozen(codes, np.int32), kept, scratch, ends, rows, cells
-        )
-        self._rows, self._cells = rows[: ends[-1]], cells[: ends[-1]]
-        old_cell, weight = np.empty_like(self._rows), np.zeros(len(self._rows))
-        size = _number_cells(
-            self._rows, self._cells, ends, self._weights, scratch, old_cell, weight
-        )
-        return scratch[:size].copy(), old_cell[:size].copy(), weight[:size].copy()
+    def _split(self, codes: Indices, n_codes: int, kept: Mask) -> _Cells:
+        """Split the `kept` cells by code."""
+        ends = np.zeros(n_codes + 1, np.uint32)
+        codes, scratch = frozen(codes, np.int32).view(np.uint32), self._found.code.view(np.uint32)
+        _sort_by_code(self._rows.first(self._size), codes, kept, scratch, ends, self._spare)
+        self._rows, self._spare, self._size = self._spare, self._rows, ends[-2]
+        n_cells = _number_cells(self._rows, ends[:-1], self._weights, self._found)
+        return _Cells(*(field[:n_cells].copy() for field in self._found))
 
 
 @jit(allocates=False)
 def _sort_by_code(
-    rows: Indices,
-    cells: Indices,
-    codes: Indices,
-    kept: Mask,
-    gathered: Indices,
-    ends: Indices,
-    sorted_rows: Indices,
-    sorted_cells: Indices,
+    rows: _Rows, codes: Indices, kept: Mask, gathered: Indices, ends: Indices, result: _Rows
 ) -> None:
-    for position in range(len(rows)):
-        if kept[cells[position]]:
-            gathered[position] = codes[rows[position]]
-            ends[gathered[position] + 1] += 1
-    for code in range(1, len(ends)):
-        ends[code] += ends[code - 1]
-    # Each entry is now where its code's rows start, and moves to their end as they are placed.
-    for position in range(len(rows)):
-        if kept[cells[position]]:
-            place = ends[gathered[position]]
-            ends[gathered[position]] = place + 1
-            sorted_rows[place] = rows[position]
-            sorted_cells[place] = cells[position]
+    """Sort stably, and note where each code ends. Rows not kept get a last code of their own."""
+    dropped = np.uint32(len(ends) - 1)
+    for position in range(len(rows.row)):
+        code = codes[rows.row[position]]
+        gathered[position] = code if kept[rows.cell[position]] else dropped
+    for code in gathered[: len(rows.row)]:
+        ends[code] += 1
+    # Each entry becomes its code's start, and moves back to the end as the rows are placed.
+    start = 0
+    for code in range(len(ends)):
+        ends[code], start = start, start + ends[code]
+    for position in range(len(rows.row)):
+        place = ends[gathered[position]]
+        ends[gathered[position]] = place + 1
+        result.row[place], result.cell[place] = rows.row[position], rows.cell[position]
 
 
 @jit(allocates=False)
-def _number_cells(
-    rows: Indices,
-    cells: Indices,
-    ends: Indices,
-    weights: Vector,
-    cell_code: Indices,
-    old_cell: Indices,
-    cell_weight: Vector,
-) -> int:
+def _number_cells(rows: _Rows, ends: Indices, weights: Vector, found: _Cells) -> int:
     """Make each run of one code and one old cell a new cell, and return their number."""
-    cell, start = -1, 0
-    for code in range(len(ends) - 1):
+    n_cells, start, weight = 0, np.uint64(0), 0.0
+    for code in range(len(ends)):
         previous = -1
-        for position in range(start, ends[code]):
-            if cells[position] != previous:
-                previous = cells[position]
-                cell += 1
-                cell_code[cell], old_cell[cell] = code, previous
-            cell_weight[cell] += weights[rows[position]] if len(weights) else 1.0
-            cells[position] = cell
-        start = ends[code]
-    return cell + 1
+        # Runs are short and irregular, so storing at every row is quicker than branching.
+        for position in range(start, np.uint64(ends[code])):
+            old_cell = rows.cell[position]
+            n_cells += old_cell != previous
+            weight *= old_cell == previous
+            weight += weights[rows.row[position]] if len(weights) else 1.0
+            cell = np.uint64(n_cells - 1)
+            found.code[cell], found.old_cell[cell], found.weight[cell] = code, old_cell, weight
+            rows.cell[position], previous = cell, old_cell
+        start = np.uint64(ends[code])
+    return n_cells

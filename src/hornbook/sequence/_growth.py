@@ -19,9 +19,11 @@ from hornbook._runtime.arrays import Indices, Mask, Vector
 from hornbook._runtime.jit import jit
 from hornbook._runtime.threads import checkpoint
 from hornbook.sequence._counting import Counts
+from hornbook.sequence._keys import group_starts, grouped
 
 TIE = 1e-12
 _EDGES_BETWEEN_CHECKPOINTS = 256
+_X_LOG_X = np.arange(4096) * np.log(np.maximum(np.arange(4096), 1))
 
 
 class Growth(NamedTuple):
@@ -79,25 +81,22 @@ def grow(counts: Counts, max_edges: int | None) -> Growth:
 
 def _indexed(counts: Counts) -> _Trie:
     n_contexts, n_cells = len(counts.parent), len(counts.cell_label)
-    first_cell = _starts(counts.cell_context, n_contexts)
+    first_cell = group_starts(counts.cell_context, n_contexts)
     below_root = slice(first_cell[1], None)
     claimed, weight = counts.cell_parent[below_root], counts.cell_weight[below_root]
-    claims = np.lexsort((weight, claimed))
+    claims = np.argsort(weight)
+    claims = grouped(claims, claimed[claims])
     return _Trie(
         parent=counts.parent.astype(np.int64),
         size=counts.sum_by_context(counts.cell_weight),
-        first_child=1 + _starts(counts.parent[1:], n_contexts),
-        first_cell=first_cell,
-        cell_parent=counts.cell_parent.astype(np.int64),
+        first_child=1 + group_starts(counts.parent[1:], n_contexts),
+        first_cell=first_cell.astype(np.uint32),
+        cell_parent=counts.cell_parent.astype(np.uint32),
         cell_weight=counts.cell_weight,
-        first_claim=_starts(claimed, n_cells),
-        claimant=counts.cell_context[below_root][claims].astype(np.int32),
+        first_claim=group_starts(claimed, n_cells).astype(np.uint32),
+        claimant=counts.cell_context[below_root][claims].astype(np.uint32),
         claim_weight=weight[claims],
     )
-
-
-def _starts(groups: Indices, n_groups: int) -> Indices:
-    return np.concatenate([[0], np.cumsum(np.bincount(groups, minlength=n_groups))])
 
 
 @jit(allocates=False)
@@ -120,15 +119,19 @@ def _add_edges(trie: _Trie, progress: _Progress, growth: Growth, start: int, sto
             growth.newly_right[step] += _reassess(trie, progress, parent)
 
 
-@jit(helper=True)
+@jit(inline=True)
+def _x_log_x(count: float) -> float:
+    if count < len(_X_LOG_X) and count == int(count):
+        return _X_LOG_X[np.uint32(count)]
+    return count * math.log(count)
+
+
+@jit(inline=True)
 def _split(whole: float, part: float) -> float:
-    if part >= whole:
-        return 0.0
-    share = part / whole
-    return -part * math.log(share) - (whole - part) * math.log1p(-share)
+    return _x_log_x(whole) - _x_log_x(part) - _x_log_x(whole - part) if part < whole else 0.0
 
 
-@jit(helper=True)
+@jit(inline=True)
 def _set_cell(trie: _Trie, progress: _Progress, cell: int, left: float) -> None:
     """Set the weight left in a cell, and update the terms that depend on it."""
     before = progress.cell_left[cell]
@@ -142,7 +145,7 @@ def _set_cell(trie: _Trie, progress: _Progress, cell: int, left: float) -> None:
         progress.label_terms[trie.claimant[claim]] += change
 
 
-@jit(helper=True)
+@jit(inline=True)
 def _reassess(trie: _Trie, progress: _Progress, node: int) -> float:
     """Renew the gains of a node's candidates, and return the change in its rows that are right."""
     maxima = progress.maxima
@@ -155,10 +158,13 @@ def _reassess(trie: _Trie, progress: _Progress, node: int) -> float:
         else:
             size_term = _split(progress.size_left[node], trie.size[child])
             maxima[leaf] = size_term - progress.label_terms[child]
-    while 1 < low <= high:
-        low, high = low // 2, high // 2
+    changed = low <= high
+    while changed and low > 1:
+        low, high, changed = low >> 1, high >> 1, False
         for entry in range(low, high + 1):
-            maxima[entry] = max(maxima[2 * entry], maxima[2 * entry + 1])
+            best = max(maxima[2 * entry], maxima[2 * entry + 1])
+            changed |= best != maxima[entry]
+            maxima[entry] = best
 
     before, right = progress.right[node], 0.0
     for cell in range(trie.first_cell[node], trie.first_cell[node + 1]):
@@ -167,10 +173,10 @@ def _reassess(trie: _Trie, progress: _Progress, node: int) -> float:
     return right - before
 
 
-@jit(helper=True)
+@jit(inline=True)
 def _first_best(maxima: Vector, tolerance: float) -> int:
     leaves, enough = len(maxima) // 2, maxima[1] - tolerance
     entry = 1
     while entry < leaves:
-        entry = 2 * entry if maxima[2 * entry] >= enough else 2 * entry + 1
+        entry = 2 * entry + (maxima[2 * entry] < enough)
     return entry - leaves

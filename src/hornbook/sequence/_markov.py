@@ -45,7 +45,7 @@ def markov_bits(X: Array, y: Array, held_out: Any) -> Vector:
     saved = [_bits_saved(counter.counts, len(classes))]
     for column in X.T:
         # A context of one cell lies on one side only, and so saves nothing at any length.
-        counts = counter.deepen(column, counter.counts.sum_by_context(None) > 1)
+        counts = counter.deepen(*encode(column), counter.counts.sum_by_context(None) > 1)
         saved.append(_bits_saved(counts, len(classes)))
     return np.log2(len(classes)) - np.array(saved) / held_out.sum()
 

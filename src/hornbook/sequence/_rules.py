@@ -7,7 +7,7 @@ import numpy as np
 
 from hornbook._runtime.arrays import Array
 from hornbook.sequence._symbols import is_start
-from hornbook.sequence._tree import Tree, parent_cells
+from hornbook.sequence._tree import Tree
 
 
 class SuffixRule(NamedTuple):
@@ -44,9 +44,7 @@ def strongest_rules(
     """Return the rules of the `limit` edges that save the most bits."""
     support = np.bincount(tree.cell_node, tree.cell_weight)
     share = tree.cell_weight / support[tree.cell_node]
-    saved = np.bincount(
-        tree.cell_node, tree.cell_weight * np.log2(share / share[parent_cells(tree)])
-    )
+    saved = np.bincount(tree.cell_node, tree.cell_weight * np.log2(share / share[tree.cell_parent]))
     first_cells = np.searchsorted(tree.cell_node, np.arange(len(support)))
     commonest = np.lexsort((-share, tree.cell_node))[first_cells]
     labels = classes[tree.cell_label[commonest]].tolist()

@@ -55,7 +55,7 @@ def bits_per_symbol(model: PredictionSuffixTree, sequences: Sequences) -> Vector
     """
     model._require_fitted()
     symbols, lengths = _flattened(sequences)
-    totals = np.zeros(len(lengths))
+    totals: Array = np.zeros(len(lengths))
     if len(symbols):
         bits = model.bits(_preceding(symbols, lengths, model.n_features_in_), symbols)
         totals = np.bincount(np.repeat(np.arange(len(lengths)), lengths), bits, len(lengths))

@@ -19,6 +19,7 @@ from hornbook._runtime.threads import blocks, parallel_map
 from hornbook.sequence._candidates import candidates
 from hornbook.sequence._counting import Counts
 from hornbook.sequence._growth import grow
+from hornbook.sequence._keys import grouped
 from hornbook.sequence._rules import SuffixRule, strongest_rules
 from hornbook.sequence._symbols import LETTERS, Alphabet, encode
 from hornbook.sequence._tree import TREE_FIELD, Predictor, Tree, check_tree
@@ -222,10 +223,16 @@ def _tree_of(counts: Counts, order: Indices) -> tuple[Array, Tree]:
     node_of[order] = np.arange(len(order))
     cell_node = node_of[counts.cell_context]
     cells = np.flatnonzero(cell_node >= 0)
-    cells = cells[np.argsort(cell_node[cells], kind="stable")]
+    cells = grouped(cells, cell_node[cells])
+    new_cell = np.empty(len(cell_node), np.int32)
+    new_cell[cells] = np.arange(len(cells))
     tested = counts.symbol[order[1:]]
     symbols, codes = encode(tested) if len(tested) else (tested, np.zeros(0, np.int32))
-    parent = node_of[counts.parent[order[1:]]]
     return symbols, Tree(
-        parent, codes, cell_node[cells], counts.cell_label[cells], counts.cell_weight[cells]
+        parent=node_of[counts.parent[order[1:]]],
+        symbol=codes,
+        cell_node=cell_node[cells],
+        cell_label=counts.cell_label[cells],
+        cell_parent=new_cell[counts.cell_parent[cells]],
+        cell_weight=counts.cell_weight[cells],
     )

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbook._estimator.state import Numbers, Record, require
-from hornbook._runtime.arrays import Array, Indices, Mask, Matrix, Vector
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook.sequence._growth import TIE
+from hornbook.sequence._keys import find, group_starts, keys, unpacked
 
 
 class Tree(NamedTuple):
@@ -27,6 +28,8 @@ class Tree(NamedTuple):
     symbol: Indices
     cell_node: Indices
     cell_label: Indices
+    cell_parent: Indices
+    """The parent's cell of the same label. In the root, 0."""
     cell_weight: Vector
 
 
@@ -37,28 +40,10 @@ TREE_FIELD = Record(
         "symbol": Numbers("edges", dtype=np.int32, below="symbols"),
         "cell_node": Numbers("cells", dtype=np.int32, below="nodes"),
         "cell_label": Numbers("cells", dtype=np.int32, below="classes"),
+        "cell_parent": Numbers("cells", dtype=np.int32, below="cells"),
         "cell_weight": Numbers("cells"),
     },
 )
-
-
-def keys(major: Indices, minor: Indices) -> Indices:
-    """Pack pairs of indices into integers that sort as the pairs do. A minor -1 matches none."""
-    return (major.astype(np.int64) << 32) + minor
-
-
-def find(sorted_keys: Indices, wanted: Indices) -> tuple[Indices, Mask]:
-    """Return where each wanted key is, and whether it is there at all."""
-    places = np.minimum(np.searchsorted(sorted_keys, wanted), len(sorted_keys) - 1)
-    return places, sorted_keys[places] == wanted
-
-
-def parent_cells(tree: Tree) -> Indices:
-    """Return for each cell the parent's cell of that label; for the root's, the cell itself."""
-    parent = np.concatenate([[0], tree.parent])[tree.cell_node]
-    places, found = find(keys(tree.cell_node, tree.cell_label), keys(parent, tree.cell_label))
-    require(found.all(), "tree_ has a node with a label that its parent lacks")
-    return places
 
 
 def check_tree(tree: Tree) -> None:
@@ -88,15 +73,15 @@ class Predictor:
         self._has_edges = np.bincount(tree.parent, minlength=n_nodes) > 0
 
         passing, below_root = tree.cell_weight, tree.cell_node > 0
-        leaving = np.bincount(parent_cells(tree), passing * below_root, len(passing))
+        leaving = np.bincount(tree.cell_parent, passing * below_root, len(passing))
         stops = self._has_edges[tree.cell_node] & (passing - leaving > TIE * passing)
         source = np.concatenate([tree.cell_node, n_nodes + tree.cell_node[stops]])
         weight = np.concatenate([passing, (passing - leaving)[stops]])
         self._label = np.concatenate([tree.cell_label, tree.cell_label[stops]])
         self._cell_keys = keys(source, self._label)
 
-        n_cells = np.bincount(source, minlength=2 * n_nodes)
-        self._first_cell = np.concatenate([[0], np.cumsum(n_cells)])
+        self._first_cell = group_starts(source, 2 * n_nodes)
+        n_cells = np.diff(self._first_cell)
         strength = np.where(n_cells > 0, smoothing * n_cells, 1.0)
         total = np.bincount(source, weight, 2 * n_nodes) + strength
         self._share, self._handed_on = weight / total[source], strength / total
@@ -134,10 +119,10 @@ class Predictor:
     def probabilities(self, nodes: Indices, labels: Indices) -> Vector:
         """Return the probability of one label at each node. Label -1 is one never seen."""
         distinct, inverse = np.unique(keys(nodes, labels + 1), return_inverse=True)
-        nodes, labels = distinct >> 32, (distinct & 0xFFFFFFFF) - 1
+        nodes, labels = unpacked(distinct)
         result, left = np.zeros(len(nodes)), np.ones(len(nodes))
         for rows, sources in self._chains(nodes, left):
-            cells, found = find(self._cell_keys, keys(sources, labels[rows]))
+            cells, found = find(self._cell_keys, keys(sources, labels[rows] - 1))
             result[rows] += left[rows] * self._share[cells] * found
         return (result + left * self._even_share)[inverse]
 

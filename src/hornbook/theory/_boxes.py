@@ -5,9 +5,10 @@ be drawn as tight as those points allow, so there is only one box to try for eac
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 from hornbook._estimator.parameters import Rule, check_value, whole
 from hornbook.theory._family import Family, Labeling, Point, exact_point, gives
@@ -15,7 +16,8 @@ from hornbook.theory._family import Family, Labeling, Point, exact_point, gives
 _SIGNS = (1, -1)
 
 
-class Stump(NamedTuple):
+@dataclass(frozen=True)
+class Stump:
     """`direction` where the coordinate is at most the threshold, and its opposite elsewhere."""
 
     coordinate: int
@@ -28,7 +30,8 @@ class Stump(NamedTuple):
         return self.direction if is_low else -self.direction
 
 
-class StumpPair(NamedTuple):
+@dataclass(frozen=True)
+class StumpPair:
     """The sign of the mean of two stumps, or `tie` where they disagree."""
 
     first: Stump
@@ -40,7 +43,8 @@ class StumpPair(NamedTuple):
         return (self.first(point) + self.second(point)) // 2 or self.tie
 
 
-class Box(NamedTuple):
+@dataclass(frozen=True)
+class Box:
     """+1 where each coordinate lies between its `low` and its `high`, ends included."""
 
     low: Point
@@ -107,7 +111,7 @@ class StumpPairs(Family):
             [_tightest(points, labels, -self.tie, coordinate, sign) for sign in _SIGNS]
             for coordinate in self.coordinates
         )
-        pairs = (StumpPair(*stumps, self.tie) for stumps in product(firsts, seconds))
+        pairs = (StumpPair(first, second, self.tie) for first, second in product(firsts, seconds))
         return next((pair for pair in pairs if gives(pair, points, labels)), None)
 
 

@@ -1,8 +1,9 @@
 """Families whose labellings are decided by linear inequalities: half-spaces and discs."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 
 from hornbook._estimator.parameters import check_value, whole
 from hornbook.theory._family import Family, Labeling, Point, exact_point
@@ -11,7 +12,8 @@ from hornbook.theory._simplex import positive_direction
 _ZERO, _ONE = Fraction(0), Fraction(1)
 
 
-class HalfSpace(NamedTuple):
+@dataclass(frozen=True)
+class HalfSpace:
     """+1 where weights . x + bias > 0."""
 
     weights: Point
@@ -22,7 +24,8 @@ class HalfSpace(NamedTuple):
         return 1 if _dot(self.weights, exact_point(point)) + self.bias > 0 else -1
 
 
-class Disc(NamedTuple):
+@dataclass(frozen=True)
+class Disc:
     """+1 inside a circle, and on it."""
 
     centre: Point
