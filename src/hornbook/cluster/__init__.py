@@ -1,1 +1,1 @@
-"""Cluster."""
+"""Clustering: around centres (k-means, k-medians), and by merging (the linkages)."""

@@ -1,0 +1,209 @@
+"""Partitions by squared Euclidean distance, whose best centres are the clusters' means.
+
+A tally holds, for each cluster, sums of its rows' gaps from an anchor near its centre. The
+mean and the cost both follow from those sums, and a row that changes cluster is simply
+taken from one and added to another. So a step reads only the rows whose labels are in doubt.
+"""
+
+import math
+import mmap
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbook._numerics.rows import Block, LocalRows, RowSource
+from hornbook._numerics.tile import pack
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
+from hornbook._runtime.jit import jit
+from hornbook.cluster._centres.bounds import Bounds, doubtful_rows, drifts
+from hornbook.cluster._centres.lloyd import Partition, Step
+from hornbook.cluster._centres.nearest import SQUARED, nearest
+from hornbook.cluster._centres.screening import Screen, middle, relabel, worth_screening
+
+# A tally has a row for each cluster: the weighted sum of the gaps, and then these three.
+_SQUARES, _WEIGHT, _COUNT = -3, -2, -1
+_NO_LABELS = np.empty(0, np.int32)
+_WIDE = 48
+_MAPPED_BOUNDS_BYTES = 1 << 27
+
+
+@jit(inline=True, sums=True)
+def _enter(tally: Matrix, anchors: Matrix, label: int, X: Array, row: int, weight: float) -> None:
+    cluster, n_columns = np.uint64(label), np.uint64(X.shape[1])
+    squares = 0.0
+    for column in range(X.shape[1]):
+        gap = X[row, column] - anchors[cluster, column]
+        tally[cluster, column] += weight * gap
+        squares += gap * gap
+    tally[cluster, n_columns] += weight * squares
+    tally[cluster, n_columns + np.uint64(1)] += weight
+    tally[cluster, n_columns + np.uint64(2)] += 1.0 if weight > 0 else -1.0
+
+
+@jit(sums=True)
+def _tally(X: Array, weights: Vector, before: Indices, labels: Indices, anchors: Matrix) -> Matrix:
+    """Return the change in the tally from the labels `before`; with none, the whole tally."""
+    tally = np.zeros((len(anchors), X.shape[1] + 3))
+    for row in range(len(X)):
+        if (len(before) and before[row] == labels[row]) or weights[row] == 0:
+            continue
+        if len(before):
+            _enter(tally, anchors, before[row], X, row, -weights[row])
+        _enter(tally, anchors, labels[row], X, row, weights[row])
+    return tally
+
+
+@jit
+def _read(tally: Matrix, anchors: Matrix, centres: Matrix, sizes: Vector, means: Matrix) -> float:
+    """Fill in the clusters' `sizes` and `means`, and return their cost at the `centres`."""
+    cost = 0.0
+    for cluster in range(len(tally)):
+        size = tally[cluster, _WEIGHT]
+        if tally[cluster, _COUNT] > 0 and size > 0:
+            sizes[cluster] = size
+            cost += tally[cluster, _SQUARES]
+            for column in range(centres.shape[1]):
+                anchor, gaps = anchors[cluster, column], tally[cluster, column]
+                offset, shift = centres[cluster, column] - anchor, gaps / size
+                cost += offset * (size * offset - 2 * gaps)
+                # Whichever form rounds just once on whole numbers, so that ties stay ties.
+                is_small = abs(shift) < 1e-6 * abs(anchor)
+                means[cluster, column] = (
+                    anchor + shift if is_small else (size * anchor + gaps) / size
+                )
+    return cost
+
+
+def _step(tally: Matrix, anchors: Matrix, centres: Matrix) -> Step:
+    sizes, means = np.zeros(len(centres)), centres.copy()
+    return Step(_read(tally, anchors, centres, sizes, means), sizes, means)
+
+
+def _anchors_near(centres: Matrix, mean_cost: float) -> Matrix:
+    """Round the centres to a binary grid, on which the gaps of whole numbers add up exactly."""
+    if not 0 < mean_cost < math.inf:
+        return centres
+    grid = math.ldexp(1.0, math.frexp(mean_cost / centres.shape[1])[1] // 2 - 4)
+    return np.rint(centres / grid) * grid
+
+
+class PackedMeans:
+    """A partition of rows so few that it is quickest to search and count them all each step."""
+
+    metric = SQUARED
+
+    def __init__(self, X: Array, weights: Vector) -> None:
+        self._X, self._weights = frozen(X), frozen(weights)
+        self._panels, self._total_weight = pack(X), float(self._weights.sum())
+        self.rows: RowSource = rows_of(self._X, self._weights, 1)
+        self.labels = _NO_LABELS
+
+    def assign(self, centres: Matrix) -> Step:
+        """Give each row to its nearest centre."""
+        self.labels, costs, _ = nearest(SQUARED, self._panels, len(self._X), centres)
+        cost = float(costs.dot(self._weights))
+        anchors = _anchors_near(centres, cost / self._total_weight)
+        tally = _tally(self._X, self._weights, _NO_LABELS, self.labels, anchors)
+        return Step(cost, *_step(tally, anchors, centres)[1:])
+
+
+class _Pass(NamedTuple):
+    screen: Screen
+    anchors: Matrix
+    bounds: Bounds | None
+    drift: Array | None
+    """None while the bounds hold nothing yet."""
+    is_recount: bool
+
+
+def _assign_block(block: Block, task: _Pass) -> Matrix:
+    n_rows = len(block.X)
+    bounds = task.bounds.part(block.start, n_rows) if task.bounds else Bounds.unknown(n_rows)
+    before = _NO_LABELS if task.is_recount else bounds.labels.copy()
+    if task.drift is None:
+        rows = np.arange(n_rows, dtype=np.int32)
+    else:
+        rows = doubtful_rows(block.X, task.screen.centres, task.drift, bounds)
+    relabel(block.X, rows, task.screen, bounds)
+    return _tally(block.X, block.weights, before, bounds.labels, task.anchors)
+
+
+class BlockMeans:
+    """A partition of any source of rows, by one pass a step.
+
+    With `keep_bounds`, which needs the blocks to be worked on in this process, each row
+    remembers its label and bounds. Without, a pass is a pure function of the centres.
+    """
+
+    metric = SQUARED
+
+    def __init__(self, rows: RowSource, keep_bounds: bool) -> None:
+        self.rows, self._keep_bounds = rows, keep_bounds
+        self._bounds: Bounds | None = None
+        self._centres = np.empty((0, 0))
+
+    @property
+    def labels(self) -> Indices | None:
+        """The labels of the last step, if the rows keep bounds."""
+        return self._bounds.labels if self._bounds else None
+
+    def assign(self, centres: Matrix) -> Step:
+        """Give each row to its nearest centre."""
+        if len(centres) != len(self._centres):
+            self._origin, self._anchors = middle(centres), centres
+            if self._keep_bounds:
+                n_rows, n_columns = self.rows.shape
+                self._bounds = Bounds.unknown(n_rows, _n_lower_bounds(n_columns, len(centres)))
+            step = self._pass(centres, None, is_recount=True)
+        elif self._bounds is None:
+            step = self._pass(centres, None, is_recount=True)
+        else:
+            step = self._pass(centres, drifts(self._centres, centres), is_recount=False)
+        if step.cost < self._largest_squares / 64:
+            # The sums were rounded at a size that would now cost digits: count afresh.
+            self._anchors = _anchors_near(centres, step.cost / step.sizes.sum())
+            drift = drifts(centres, centres) if self._bounds else None
+            step = self._pass(centres, drift, is_recount=True)
+        return step
+
+    def _pass(self, centres: Matrix, drift: Array | None, is_recount: bool) -> Step:
+        screen = Screen.of(centres, self._origin)
+        task = _Pass(screen, self._anchors, self._bounds, drift, is_recount)
+        tally = self.rows.reduce(_assign_block, np.add, task)
+        if is_recount:
+            self._tally, self._largest_squares = tally, 0.0
+        else:
+            self._tally += tally
+        self._largest_squares = max(self._largest_squares, self._tally[:, _SQUARES].sum())
+        self._centres = centres
+        return _step(self._tally, self._anchors, centres)
+
+
+def _n_lower_bounds(n_columns: int, n_centres: int) -> int:
+    """One for each centre, where distances are dear and the bounds take no more room than X."""
+    return n_centres if n_columns >= max(_WIDE, n_centres) else 1
+
+
+def rows_of(X: Array, weights: Vector, n_centres: int) -> LocalRows:
+    """Cut X into blocks that each outweigh a tally, even when the bounds spare most rows."""
+    n_rows, n_columns = X.shape
+    block_rows = max(32 * n_centres, (1 << 24) // (n_centres * n_columns + 256))
+    n_blocks = -(-n_rows // max(1, min(block_rows, (1 << 22) // n_columns)))
+    return LocalRows(X, None, weights, block_rows=-(-n_rows // n_blocks), dtype=X.dtype)
+
+
+def mean_partition(X: Array, weights: Vector, n_centres: int) -> Partition:
+    """Return the quickest partition for X; if X is mapped from a file, in bounded memory."""
+    n_rows, n_columns = X.shape
+    if not worth_screening(n_rows, n_columns, n_centres):
+        return PackedMeans(X, weights)
+    if _is_mapped(X):
+        bounds_bytes = 4 * n_rows * (2 + _n_lower_bounds(n_columns, n_centres))
+        return BlockMeans(rows_of(X, weights, n_centres), bounds_bytes <= _MAPPED_BOUNDS_BYTES)
+    return BlockMeans(rows_of(frozen(X, X.dtype), weights, n_centres), keep_bounds=True)
+
+
+def _is_mapped(array: object) -> bool:
+    if isinstance(array, np.ndarray):
+        return _is_mapped(array.base)
+    return isinstance(array, mmap.mmap)

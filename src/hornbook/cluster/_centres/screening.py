@@ -1,0 +1,145 @@
+"""Exact nearest centres at the speed of float32, for Euclidean distance.
+
+Squared distances in dot form, on centred and scaled float32 copies, have a known error. So
+they give each row an upper bound on its distance from the likeliest centre, and lower bounds
+on the others. Where those do not overlap the label is proved. The few other rows, and all
+those that overflow, go to the exact search.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbook._numerics.tile import Product, empty_panels, pack, rounding_slack
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
+from hornbook._runtime.jit import jit
+from hornbook._runtime.simd import fma, store
+from hornbook._runtime.strips import STRIP32, load_strip, spread
+from hornbook._runtime.threads import blocks, parallel_map
+from hornbook.cluster._centres.bounds import Bounds, rounded_down, rounded_up
+from hornbook.cluster._centres.nearest import SQUARED, Metric, nearest, two_least
+
+# Covers whatever underflows in float32, once the centres are scaled to about 1.
+_UNDERFLOW = 1e-30
+
+
+class Screen(NamedTuple):
+    """Centres prepared for the dot form."""
+
+    centres: Matrix
+    origin: Vector
+    scale: float
+    points: Array
+    """-2 times each scaled centre, then a lower bound on its squared norm."""
+    slack: float
+
+    @classmethod
+    def of(cls, centres: Matrix, origin: Vector) -> "Screen":
+        """Prepare the centres. The nearer the `origin` is to most rows, the more is proved."""
+        n_centres, n_columns = centres.shape
+        # Twice the tile's own, since the norm of the centre is rounded inside the sum too.
+        slack = 2 * rounding_slack(n_columns)
+        centred = centres - origin
+        scale = math.ldexp(1.0, -max(-500, math.frexp(np.abs(centred).max())[1]))
+        centred *= scale
+        points = np.empty((n_centres, n_columns + 1), np.float32)
+        points[:, :-1] = -2 * centred
+        points[:, -1] = (1 - slack) * np.einsum("ij,ij->i", centred, centred)
+        return cls(centres, origin, scale, points, slack)
+
+
+def middle(centres: Matrix) -> Vector:
+    """Return an origin among the centres that a few far ones cannot drag away."""
+    half = len(centres) // 2
+    return np.partition(centres, half, axis=0)[half]
+
+
+def worth_screening(n_rows: int, n_columns: int, n_centres: int) -> bool:
+    """Say whether the screen saves more than its preparation costs."""
+    return n_rows >= 128 and n_rows * n_centres * (n_columns + 2) > 2e6
+
+
+@jit(inline=True)
+def _gather(X: Array, rows: Indices, screen: Screen, panel: Array) -> None:
+    # Column by column, so that the rows' cache misses overlap.
+    for column in range(X.shape[1]):
+        origin = screen.origin[column]
+        for place in range(len(rows)):
+            panel[0, column, place] = (X[np.uint64(rows[place]), column] - origin) * screen.scale
+
+
+@jit
+def _screen(X: Array, rows: Indices, screen: Screen, bounds: Bounds, panel: Array) -> int:
+    """Label and bound the `rows`. List the unproved ones first in `rows`, and count them."""
+    labels, upper, lower = bounds
+    points, slack, unit = screen.points, screen.slack, 1 / screen.scale
+    n_columns = X.shape[1]
+    zero = spread(np.float32(0))
+    found = np.empty((4, STRIP32), np.float32)
+    every = np.empty((len(points) if lower.shape[1] > 1 else 0, STRIP32), np.float32)
+    n_unproved = 0
+    for first in range(0, len(rows), STRIP32):
+        batch = rows[first : first + STRIP32]
+        _gather(X, batch, screen, panel)
+        norms = zero
+        for column in range(n_columns):
+            values = load_strip(panel, column * STRIP32)
+            norms = fma(values, values, norms)
+        best, least, second = two_least(Product(), panel, 0, points, zero, every)
+        store(found, 0, best)
+        store(found, STRIP32, least)
+        store(found, 2 * STRIP32, second)
+        store(found, 3 * STRIP32, norms)
+        for place in range(len(batch)):
+            row, label, norm = np.uint64(batch[place]), np.uint64(found[0, place]), found[3, place]
+            floor = (1 - slack) * norm - _UNDERFLOW
+            error = 3 * (slack * (norm + points[label, n_columns]) + _UNDERFLOW)
+            at_most, others_at_least = floor + found[1, place] + error, floor + found[2, place]
+            labels[row] = label
+            upper[row] = rounded_up(math.sqrt(at_most) * unit)
+            lower[row, 0] = rounded_down(math.sqrt(others_at_least) * unit)
+            for centre in range(len(every)):
+                lower[row, centre] = rounded_down(math.sqrt(floor + every[centre, place]) * unit)
+            rows[n_unproved] = row
+            n_unproved += not at_most < others_at_least
+    return n_unproved
+
+
+def relabel(X: Array, rows: Indices, screen: Screen, bounds: Bounds) -> None:
+    """Renew the labels and bounds of the `rows` of X. The list `rows` is overwritten."""
+    panel = empty_panels(1, X.shape[1] + 1, np.float32)
+    panel.fill(1)  # The last column picks up the centre's norm.
+    unproved = rows[: _screen(X, rows, screen, bounds, panel)]
+    if len(unproved):
+        exact = nearest(SQUARED, pack(X[unproved]), len(unproved), screen.centres)
+        bounds.set_exactly(unproved, exact.labels, np.sqrt(exact.least), np.sqrt(exact.second))
+
+
+def label_rows(metric: Metric, X: Array, centres: Matrix) -> Indices:
+    """Return the nearest centre of each row of X, in any layout, holding little besides."""
+    labels = np.empty(len(X), np.int32)
+    screened = metric.power == 2 and worth_screening(*X.shape, len(centres))
+    screen = Screen.of(centres, middle(centres)) if screened else None
+
+    def label(rows: slice) -> None:
+        n_rows = rows.stop - rows.start
+        if screen is None:
+            labels[rows] = nearest(metric, pack(X[rows]), n_rows, centres).labels
+        else:
+            bounds = Bounds.unknown(n_rows)
+            relabel(frozen(X[rows], X.dtype), np.arange(n_rows, dtype=np.int32), screen, bounds)
+            labels[rows] = bounds.labels
+
+    parallel_map(label, blocks(len(X), X.shape[1] + 8 + centres.size / 32, multiple=STRIP32))
+    return labels
+
+
+def label_and_measure(metric: Metric, X: Array, centres: Matrix) -> tuple[Indices, Vector]:
+    """Return the nearest centre of each row of a block, and the row's cost there."""
+    labels = label_rows(metric, X, centres)
+    gaps = centres.take(labels, axis=0)
+    gaps -= X
+    if metric.power == 2:
+        return labels, np.einsum("ij,ij->i", gaps, gaps)
+    return labels, np.einsum("ij->i", np.abs(gaps))

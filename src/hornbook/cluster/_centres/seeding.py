@@ -1,0 +1,184 @@
+"""Where the centres start: greedy k-means++, and a local search that moves ill-placed ones.
+
+k-means++ draws each centre from the rows with a chance in proportion to the row's present
+cost; the greedy form draws a few and keeps the best. It still leaves some groups with two
+centres and others with none, which Lloyd's small steps cannot mend. So the search adds spare
+centres in the same way, lets them all settle, and merges the pairs that cost least to merge.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hornbook._numerics.tile import TILE_ROWS, pack
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
+from hornbook._runtime.jit import jit
+from hornbook._runtime.simd import fma, minimum, store, total
+from hornbook._runtime.strips import STRIP64, load_strip, spread
+from hornbook._runtime.threads import BLOCK_COST, checkpoint
+from hornbook.cluster._centres.lloyd import Partition, Solution, lloyd
+from hornbook.cluster._centres.nearest import Metric, nearest, two_least
+
+_SETTLING_STEPS = 3
+_LEAST_GAIN = 2e-3
+
+
+@jit(inline=True)
+def _draw(shares: Vector, weights: Vector, costs: Vector, chance: float) -> int:
+    """Return the row at which the running sum of weight times cost passes `chance` of its end."""
+    goal = chance * shares[-1]
+    panel = 0
+    while panel < len(shares) - 2 and shares[panel + 1] <= goal:
+        panel += 1
+    running, chosen = shares[panel], 0
+    for row in range(panel * STRIP64, (panel + 1) * STRIP64):
+        if running <= goal and weights[row] * costs[row] > 0:
+            running += weights[row] * costs[row]
+            chosen = row
+    return chosen
+
+
+@jit
+def _add_centres(
+    term: Any, X: Matrix, panels: Array, weights: Vector, costs: Vector, chances: Matrix
+) -> Indices:
+    """Return a row of X for each row of `chances`, the best of its draws, and lower the `costs`."""
+    n_trials = chances.shape[1]
+    chosen, drawn = np.empty(len(chances), np.intp), np.empty(n_trials, np.intp)
+    trials = np.empty((n_trials, X.shape[1]))
+    trial_costs = np.empty((len(panels), n_trials, STRIP64))
+    shares = np.empty(len(panels) + 1)
+    for centre in range(len(chances)):
+        shares[0] = 0.0
+        for panel in range(len(panels)):
+            at = panel * STRIP64
+            shares[panel + 1] = shares[panel] + total(
+                load_strip(weights, at) * load_strip(costs, at)
+            )
+        for trial in range(n_trials):
+            drawn[trial] = _draw(shares, weights, costs, chances[centre, trial])
+            for column in range(X.shape[1]):
+                trials[trial, column] = X[drawn[trial], column]
+        for panel in range(len(panels)):
+            two_least(term, panels, panel, trials, spread(0.0), trial_costs[panel])
+        best, least = 0, np.inf
+        for trial in range(n_trials):
+            cost = spread(0.0)
+            for panel in range(len(panels)):
+                at, trial_at = panel * STRIP64, (panel * n_trials + trial) * STRIP64
+                lowered = minimum(load_strip(trial_costs, trial_at), load_strip(costs, at))
+                store(trial_costs, trial_at, lowered)
+                cost = fma(load_strip(weights, at), lowered, cost)
+            if total(cost) < least * (1 - 1e-12):
+                best, least = trial, total(cost)
+        chosen[centre] = drawn[best]
+        for panel in range(len(panels)):
+            store(
+                costs, panel * STRIP64, load_strip(trial_costs, (panel * n_trials + best) * STRIP64)
+            )
+    return chosen
+
+
+class Seeder:
+    """Draws centres from rows in memory."""
+
+    def __init__(self, metric: Metric, X: Array, weights: Vector, random: np.random.Generator):
+        self._metric, self._random = metric, random
+        self._X, self._panels = frozen(X), pack(X)
+        self._weights = np.zeros(len(self._panels) * STRIP64)
+        self._weights[: len(X)] = weights
+
+    def random_rows(self, count: int) -> Matrix:
+        """Draw rows by weight, without replacement while there are enough."""
+        weights = self._weights[self._weights > 0]
+        waits = self._random.exponential(size=len(weights)) / weights
+        rows = np.flatnonzero(self._weights)[np.resize(waits.argsort(), count)]
+        return self._X[rows]
+
+    def plus_plus(self, count: int, n_trials: int | None = None) -> Matrix:
+        """Draw centres by greedy k-means++."""
+        running = self._weights.cumsum()
+        first = running.searchsorted(self._random.random() * running[-1], side="right")
+        if n_trials is None:
+            n_trials = TILE_ROWS * math.ceil((2 + int(math.log(count))) / TILE_ROWS)
+        return self.extended(self._X[[first]], count - 1, n_trials)
+
+    def extended(self, centres: Matrix, count: int, n_trials: int = TILE_ROWS) -> Matrix:
+        """Return the `centres` and `count` more, by greedy k-means++."""
+        term, X, panels, weights = self._metric.term, self._X, self._panels, self._weights
+        costs = nearest(self._metric, panels, len(weights), centres).least
+        chances = self._random.random((count, n_trials))
+        parts = [centres]
+        at_once = max(1, 64 * BLOCK_COST // X.size)
+        for start in range(0, count, at_once):
+            checkpoint()
+            parts.append(
+                X[_add_centres(term, X, panels, weights, costs, chances[start:][:at_once])]
+            )
+        return np.concatenate(parts)
+
+
+def local_search(partition: Partition, seeder: Seeder, n_centres: int) -> Matrix:
+    """Return centres that no round of adding and merging improves much. Rounds shrink on failure."""
+
+    def settled(centres: Matrix) -> Solution:
+        return lloyd(partition, centres, _SETTLING_STEPS, _LEAST_GAIN)
+
+    best = settled(seeder.plus_plus(n_centres, TILE_ROWS))
+    n_spare = (n_centres + 1) // 2 if n_centres > 1 else 0
+    while n_spare and best.costs[-1] > 0:
+        crowd = settled(seeder.extended(best.centres, n_spare))
+        trial = settled(_thinned(partition.metric, crowd, n_centres))
+        if not trial.costs[-1] < (1 - _LEAST_GAIN) * best.costs[-1]:
+            n_spare //= 3
+        if trial.costs[-1] < best.costs[-1]:
+            best = trial
+    return best.centres
+
+
+def _thinned(metric: Metric, crowd: Solution, n_centres: int) -> Matrix:
+    centres, sizes = crowd.centres.copy(), crowd.sizes.copy()
+    _merge_cheapest(centres, sizes, len(centres) - n_centres, metric.power)
+    return centres[sizes >= 0]
+
+
+@jit(helper=True, sums=True)
+def _cheapest_partner(centres: Matrix, sizes: Vector, own: int, power: int) -> tuple[int, float]:
+    partner, least = own, np.inf
+    for other in range(len(centres)):
+        if other != own and sizes[other] >= 0:
+            apart = 0.0
+            for column in range(centres.shape[1]):
+                gap = abs(centres[own, column] - centres[other, column])
+                apart += gap * gap if power == 2 else gap
+            both = sizes[own] + sizes[other]
+            cost = apart * sizes[own] * (sizes[other] / both) if both else 0.0
+            if cost < least or partner == own:
+                partner, least = other, cost
+    return partner, least
+
+
+@jit
+def _merge_cheapest(centres: Matrix, sizes: Vector, n_merges: int, power: int) -> None:
+    """Merge pairs in the order of Ward's cost, leaving a size of -1 where a centre has gone."""
+    partners, costs = np.empty(len(centres), np.intp), np.empty(len(centres))
+    kept = gone = -1
+    for merge in range(n_merges):
+        cheapest = -1
+        for own in range(len(centres)):
+            if sizes[own] >= 0:
+                if merge == 0 or own == kept or partners[own] == kept or partners[own] == gone:
+                    partners[own], costs[own] = _cheapest_partner(centres, sizes, own, power)
+                if cheapest < 0 or costs[own] < costs[cheapest]:
+                    cheapest = own
+        kept, gone = cheapest, partners[cheapest]
+        if sizes[kept] < sizes[gone]:
+            kept, gone = gone, kept
+        # The mean of the union lies between the two, but its median stays with the heavier.
+        if power == 2 and sizes[gone] > 0:
+            pull = sizes[gone] / (sizes[kept] + sizes[gone])
+            for column in range(centres.shape[1]):
+                centres[kept, column] += pull * (centres[gone, column] - centres[kept, column])
+        sizes[kept] += sizes[gone]
+        sizes[gone] = -1
