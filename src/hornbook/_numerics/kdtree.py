@@ -82,7 +82,7 @@ def spatial_order(X: Array) -> Indices:
     return keys
 
 
-@jit
+@jit(allocates=False)
 def _set_split_keys(X: Array, keys: Indices, size: int) -> None:
     """Make each run of `size` keys sort by its most spread-out column, then by row.
 

@@ -14,8 +14,8 @@ from numpy.typing import DTypeLike
 
 from hornbook._runtime.arrays import Array, aligned_empty
 from hornbook._runtime.jit import jit, method
-from hornbook._runtime.simd import absolute, fma, maximum
-from hornbook._runtime.strips import load_strip, spread_item, strip_width
+from hornbook._runtime.simd import absolute, fma, lane, maximum
+from hornbook._runtime.strips import load_strip, one_lane, spread_item, strip_width
 from hornbook._runtime.threads import blocks, parallel_map
 
 TILE_ROWS = 4
@@ -134,6 +134,16 @@ def strip(term: Any, panels: Array, panel: int, rows: Array, row: int, start: An
         packed = load_strip(panels, (panel * n_columns + column) * width)
         total = add_column(term, total, packed, spread_item(rows, row * n_columns + column))
     return total
+
+
+@jit(inline=True)
+def between(term: Any, left: Array, left_row: int, right: Array, right_row: int) -> float:
+    """Return `term` between two plain rows of any float dtype, as a float64 `strip` gives it."""
+    total = one_lane(0.0)
+    for column in range(left.shape[1]):
+        ours, theirs = left[np.uint64(left_row), column], right[np.uint64(right_row), column]
+        total = add_column(term, total, one_lane(ours), one_lane(theirs))
+    return lane(total, 0)
 
 
 def rounding_slack(n_columns: int, dtype: DTypeLike = np.float32) -> float:

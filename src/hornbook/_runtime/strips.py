@@ -74,3 +74,26 @@ def full_like(_: Any, value: Any, scalar: Any) -> Any:
     return operation(
         value(value, value.dtype), lambda _, builder, __, item: _repeat(builder, item, value.count)
     )
+
+
+@intrinsic
+def one_lane(_: Any, scalar: Any) -> Any:
+    """Return `scalar` as a float64 value of one lane, for code that is written for lanes."""
+    return operation(
+        Lanes(types.float64, 1)(types.float64), lambda _, builder, item: _repeat(builder, item, 1)
+    )
+
+
+@intrinsic
+def shift_down(_: Any, value: Any, following: Any) -> Any:
+    """Return the lanes of `value` after its first, and then the first lane of `following`."""
+    picks = ir.VectorType(ir.IntType(32), value.count)(list(range(1, value.count + 1)))
+    return operation(
+        value(value, value), lambda _, builder, *values: builder.shuffle_vector(*values, picks)
+    )
+
+
+@intrinsic
+def count_bits(_: Any, flags: Any) -> Any:
+    """Return the number of set bits of an integer."""
+    return operation(types.int64(types.int64), lambda _, builder, value: builder.ctpop(value))
