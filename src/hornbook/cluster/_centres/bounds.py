@@ -10,9 +10,12 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from hornbook._numerics.tile import rounding_slack
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook._runtime.jit import jit
+from hornbook._runtime.simd import REGISTER_BYTES, fma, load, splat, total
 
 _MARGIN = 2.0**-21
 _GROW, _SHRINK = np.float32(1 + _MARGIN), np.float32(1 - _MARGIN)
@@ -66,19 +69,38 @@ def _set_exactly(bounds: Bounds, rows: Indices, least: Vector, second: Vector) -
             lower[row, bounds.labels[row]] = rounded_down(least[place])
 
 
-def drifts(before: Matrix, after: Matrix) -> Array:
-    """Return a bound on how far each centre has moved."""
-    gaps = after - before
-    with np.errstate(over="ignore"):
-        return rounded_up(np.sqrt(np.einsum("ij,ij->i", gaps, gaps)))
+class Move(NamedTuple):
+    """The centres after a step, as the bounds need them."""
+
+    drift: Array
+    """A bound on how far each has moved."""
+    copies: Array
+    """The centres, rounded to the dtype of the rows."""
+    blur: Vector
+    """With `slack` times the distance, a bound on the error of a distance from each copy."""
+    slack: float
+
+    @classmethod
+    def of(cls, before: Matrix, after: Matrix, dtype: DTypeLike) -> "Move":
+        """Measure a step."""
+        copies = after.astype(dtype)
+        underflow = math.sqrt(after.shape[1] * np.finfo(copies.dtype).tiny)
+        blur = 2 * _lengths(copies - after) + underflow
+        drift = rounded_up(_lengths(after - before))
+        return cls(drift, copies, blur, rounding_slack(after.shape[1], dtype))
 
 
-def doubtful_rows(X: Array, centres: Matrix, drift: Array, bounds: Bounds) -> Indices:
+def _lengths(vectors: Matrix) -> Vector:
+    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+
+
+def doubtful_rows(X: Array, move: Move, bounds: Bounds) -> Indices:
     """Carry the bounds over to the moved centres, and return the rows that need a search."""
     rows = np.empty(len(X), np.int32)
-    if bounds.lower.shape[1] > 1:
-        return rows[: _carry_each(X, centres, drift, bounds, rows)]
-    return rows[: _carry_one(drift, bounds, rows)]
+    if bounds.lower.shape[1] == 1:
+        return rows[: _carry_one(move.drift, bounds, rows)]
+    rivals = np.empty(len(move.drift), np.int32)
+    return rows[: _carry_each(X, move, bounds, rows, rivals)]
 
 
 @jit(allocates=False)
@@ -100,49 +122,63 @@ def _carry_one(drift: Array, bounds: Bounds, doubtful: Indices) -> int:
     return n_doubtful
 
 
-@jit(helper=True, sums=True)
-def _distance(X: Array, row: int, centres: Matrix, centre: int) -> float:
-    total = 0.0
-    for column in range(X.shape[1]):
-        gap = X[np.uint64(row), column] - centres[np.uint64(centre), column]
-        total += gap * gap
-    return math.sqrt(total)
+@jit(inline=True)
+def _bracket(X: Array, row: int, move: Move, centre: int) -> tuple[Any, Any]:
+    """Return a lower and an upper bound on the distance of a row from a centre."""
+    n_columns, width = X.shape[1], REGISTER_BYTES // X.itemsize
+    in_row, in_centre = row * n_columns, centre * n_columns
+    even = odd = splat(X.dtype.type(0))
+    column = 0
+    while column + width <= n_columns:
+        gaps = load(X, in_row + column) - load(move.copies, in_centre + column)
+        even, odd = odd, fma(gaps, gaps, even)
+        column += width
+    squares = np.float64(total(even + odd))
+    for rest in range(column, n_columns):
+        gap = X[row, np.uint64(rest)] - move.copies[centre, np.uint64(rest)]
+        squares += gap * gap
+    distance = math.sqrt(squares)
+    error = move.slack * distance + move.blur[centre]
+    return rounded_down(distance - error), rounded_up(distance + error)
 
 
 @jit(inline=True)
-def _count_within(lower: Array, row: int, reach: Any) -> int:
-    count = np.int32(0)
+def _is_clear(lower: Array, row: int, reach: Any) -> bool:
+    is_clear = True
     for centre in range(lower.shape[1]):
-        count = np.int32(count + (not lower[row, centre] > reach))
-    return int(count)
+        is_clear &= lower[row, centre] > reach
+    return is_clear
 
 
 @jit(allocates=False)
-def _carry_each(X: Array, centres: Matrix, drift: Array, bounds: Bounds, doubtful: Indices) -> int:
+def _carry_each(X: Array, move: Move, bounds: Bounds, doubtful: Indices, rivals: Indices) -> int:
     """Settle the rows that have few rivals to their centre by measuring just those."""
     labels, upper, lower = bounds
+    n_centres = len(rivals)
     n_doubtful = 0
     for row in range(len(labels)):
-        label = labels[row]
-        for centre in range(len(centres)):
-            lower[row, centre] = (lower[row, centre] - drift[centre]) * _SHRINK
+        label = np.intp(labels[row])
         lower[row, label] = np.inf
-        upper[row] = (upper[row] + drift[label]) * _GROW
-        if not _count_within(lower, row, upper[row]):
+        for centre in range(n_centres):
+            lower[row, centre] = (lower[row, centre] - move.drift[centre]) * _SHRINK
+        upper[row] = (upper[row] + move.drift[label]) * _GROW
+        if _is_clear(lower, row, upper[row]):
             continue
-        least = _distance(X, row, centres, label)
-        reach = rounded_up(least)
-        # The screen measures all the centres in the time that a few take here.
-        is_settled = _count_within(lower, row, reach) <= len(centres) // 4 + 4
-        lower[row, label] = rounded_down(least)
-        for centre in range(len(centres) if is_settled else 0):
-            if not lower[row, centre] > reach and centre != label:
-                distance = _distance(X, row, centres, centre)
-                lower[row, centre] = rounded_down(distance)
-                # Only the exact search may decide what the order of a sum could.
-                is_settled &= abs(distance - least) > 1e-9 * least
-                if distance < least:
-                    labels[row], least, reach = centre, distance, rounded_up(distance)
+        floor, reach = _bracket(X, row, move, label)
+        n_rivals = 0
+        for centre in range(n_centres):
+            rivals[np.uint64(n_rivals)] = centre
+            n_rivals += not lower[row, centre] > reach
+        lower[row, label] = floor
+        # Past this many, it is quicker for the screen to measure all the centres.
+        is_settled = n_rivals <= n_centres // 3 + 4 and reach < np.inf
+        for centre in rivals[: n_rivals if is_settled else 0]:
+            low, high = _bracket(X, row, move, centre)
+            lower[row, centre] = low
+            if high < floor:
+                labels[row], floor, reach = centre, low, high
+            elif not low > reach:
+                is_settled = False
         upper[row] = reach
         doubtful[n_doubtful] = row
         n_doubtful += not is_settled

@@ -7,7 +7,8 @@ taken from one and added to another. So a step reads only the rows whose labels 
 
 import math
 import mmap
-from typing import NamedTuple
+import operator
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from hornbook._numerics.rows import Block, LocalRows, RowSource
 from hornbook._numerics.tile import pack
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
-from hornbook.cluster._centres.bounds import Bounds, doubtful_rows, drifts
+from hornbook.cluster._centres.bounds import Bounds, Move, doubtful_rows
 from hornbook.cluster._centres.lloyd import Partition, Step
 from hornbook.cluster._centres.nearest import SQUARED, nearest
 from hornbook.cluster._centres.screening import Screen, middle, relabel, worth_screening
@@ -111,7 +112,7 @@ class _Pass(NamedTuple):
     screen: Screen
     anchors: Matrix
     bounds: Bounds | None
-    drift: Array | None
+    move: Move | None
     """None while the bounds hold nothing yet."""
     is_recount: bool
 
@@ -120,10 +121,10 @@ def _assign_block(block: Block, task: _Pass) -> Matrix:
     n_rows = len(block.X)
     bounds = task.bounds.part(block.start, n_rows) if task.bounds else Bounds.unknown(n_rows)
     before = _NO_LABELS if task.is_recount else bounds.labels.copy()
-    if task.drift is None:
+    if task.move is None:
         rows = np.arange(n_rows, dtype=np.int32)
     else:
-        rows = doubtful_rows(block.X, task.screen.centres, task.drift, bounds)
+        rows = doubtful_rows(block.X, task.move, bounds)
     relabel(block.X, rows, task.screen, bounds)
     return _tally(block.X, block.weights, before, bounds.labels, task.anchors)
 
@@ -131,13 +132,13 @@ def _assign_block(block: Block, task: _Pass) -> Matrix:
 class BlockMeans:
     """A partition of any source of rows, by one pass a step.
 
-    With `keep_bounds`, which needs the blocks to be worked on in this process, each row
-    remembers its label and bounds. Without, a pass is a pure function of the centres.
+    Local rows may `keep_bounds`: each then remembers its label and its bounds. Otherwise a
+    pass is a pure function of the centres, and may run anywhere.
     """
 
     metric = SQUARED
 
-    def __init__(self, rows: RowSource, keep_bounds: bool) -> None:
+    def __init__(self, rows: RowSource, keep_bounds: bool = False) -> None:
         self.rows, self._keep_bounds = rows, keep_bounds
         self._bounds: Bounds | None = None
         self._centres = np.empty((0, 0))
@@ -149,27 +150,25 @@ class BlockMeans:
 
     def assign(self, centres: Matrix) -> Step:
         """Give each row to its nearest centre."""
-        if len(centres) != len(self._centres):
+        is_new = len(centres) != len(self._centres)
+        if is_new:
             self._origin, self._anchors = middle(centres), centres
             if self._keep_bounds:
                 n_rows, n_columns = self.rows.shape
                 self._bounds = Bounds.unknown(n_rows, _n_lower_bounds(n_columns, len(centres)))
-            step = self._pass(centres, None, is_recount=True)
-        elif self._bounds is None:
-            step = self._pass(centres, None, is_recount=True)
-        else:
-            step = self._pass(centres, drifts(self._centres, centres), is_recount=False)
+        step = self._pass(centres, is_recount=is_new or not self._keep_bounds)
         if step.cost < self._largest_squares / 64:
             # The sums were rounded at a size that would now cost digits: count afresh.
             self._anchors = _anchors_near(centres, step.cost / step.sizes.sum())
-            drift = drifts(centres, centres) if self._bounds else None
-            step = self._pass(centres, drift, is_recount=True)
+            step = self._pass(centres, is_recount=True)
         return step
 
-    def _pass(self, centres: Matrix, drift: Array | None, is_recount: bool) -> Step:
-        screen = Screen.of(centres, self._origin)
-        task = _Pass(screen, self._anchors, self._bounds, drift, is_recount)
-        tally = self.rows.reduce(_assign_block, np.add, task)
+    def _pass(self, centres: Matrix, is_recount: bool) -> Step:
+        move = None
+        if self._keep_bounds and len(centres) == len(self._centres):
+            move = Move.of(self._centres, centres, cast(LocalRows, self.rows).dtype)
+        task = _Pass(Screen.of(centres, self._origin), self._anchors, self._bounds, move, is_recount)
+        tally = self.rows.reduce(_assign_block, operator.iadd, task)
         if is_recount:
             self._tally, self._largest_squares = tally, 0.0
         else:
@@ -187,8 +186,10 @@ def _n_lower_bounds(n_columns: int, n_centres: int) -> int:
 def rows_of(X: Array, weights: Vector, n_centres: int) -> LocalRows:
     """Cut X into blocks that each outweigh a tally, even when the bounds spare most rows."""
     n_rows, n_columns = X.shape
-    block_rows = max(32 * n_centres, (1 << 24) // (n_centres * n_columns + 256))
-    n_blocks = -(-n_rows // max(1, min(block_rows, (1 << 22) // n_columns)))
+    work = n_rows * (n_centres * n_columns + 256)
+    n_blocks = max(min(work >> 26, n_rows // (32 * n_centres)), 1 + (X.size >> 22))
+    if work > 1 << 23:
+        n_blocks += n_blocks % 2
     return LocalRows(X, None, weights, block_rows=-(-n_rows // n_blocks), dtype=X.dtype)
 
 

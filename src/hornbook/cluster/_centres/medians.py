@@ -30,7 +30,8 @@ def _sweep(
         before = passed[cluster]
         after = before + (weights[row] if len(weights) else 1.0)
         passed[cluster] = after
-        if (after >= lower_half[cluster]) & (before <= upper_half[cluster]):
+        # One test, seldom true: either half alone would be a branch that cannot be predicted.
+        if min(after - lower_half[cluster], upper_half[cluster] - before) >= 0:
             if before < lower_half[cluster]:
                 medians[cluster] = values[row]
             if after > upper_half[cluster]:

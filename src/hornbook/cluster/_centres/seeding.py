@@ -120,7 +120,7 @@ class Seeder:
 
 
 def local_search(partition: Partition, seeder: Seeder, n_centres: int) -> Matrix:
-    """Return centres that no round of adding and merging improves much. Rounds shrink on failure."""
+    """Return centres that a round of adding and merging no longer improves much."""
 
     def settled(centres: Matrix) -> Solution:
         return lloyd(partition, centres, _SETTLING_STEPS, _LEAST_GAIN)
