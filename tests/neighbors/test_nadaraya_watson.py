@@ -1,0 +1,234 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.random import default_rng
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from statsmodels.nonparametric.kernel_regression import KernelReg
+
+from hornbook import NadarayaWatson
+from hornbook.neighbors import _bandwidth
+from tests import support
+from tests.reference import kernel_regression as reference
+
+each_kernel = pytest.mark.parametrize("kernel", reference.KERNELS)
+each_degree = pytest.mark.parametrize("degree", [0, 1])
+with_and_without_a_tree = pytest.mark.parametrize("n_rows", [301, 2_501])
+
+
+def wave(n_rows, n_columns=2, seed=0):
+    """Rows on a grid of eighths, so that they tie and lie on the edges of windows."""
+    random = default_rng(seed)
+    X = np.round(random.normal(size=(n_rows, n_columns)) * 8) / 8
+    return X, np.sin(2 * X[:, 0]) + X[:, -1] + 0.3 * random.normal(size=n_rows)
+
+
+@parametrize_with_checks([NadarayaWatson(), NadarayaWatson(kernel="tricube", degree=1)])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@each_kernel
+@with_and_without_a_tree
+@pytest.mark.parametrize("bandwidth", [0.03, 0.375, 50, [0.375, 0.75], [0.625, np.inf]])
+def test_local_means_equal_the_reference(kernel, n_rows, bandwidth):
+    (X, y), queries = wave(n_rows), 2.5 * wave(61, seed=1)[0]
+    weights = default_rng(0).uniform(0.1, 5, n_rows)
+    model = NadarayaWatson(kernel=kernel, bandwidth=bandwidth).fit(X, y, weights)
+    expected = reference.predict(X, y, weights, queries, kernel=kernel, bandwidth=bandwidth)
+    assert_allclose(model.predict(queries), expected, atol=1e-11)
+
+
+@each_kernel
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(301, 1), (2_501, 3), (700, 11)])
+def test_local_planes_equal_the_reference(kernel, n_rows, n_columns):
+    (X, y), queries = wave(n_rows, n_columns), wave(30, n_columns, seed=1)[0] / 2
+    setting = {"kernel": kernel, "bandwidth": np.linspace(1, 2, n_columns) * n_columns**0.5}
+    weights = default_rng(0).uniform(0.1, 5, n_rows)
+    found = NadarayaWatson(degree=1, **setting).fit(X, y, weights).predict(queries)
+    assert_allclose(found, reference.predict(X, y, weights, queries, degree=1, **setting), 1e-10)
+
+
+@each_degree
+def test_it_agrees_with_statsmodels(degree):
+    X, y = wave(80)
+    peer = KernelReg(y, X, "cc", ["lc", "ll"][degree], bw=[0.7, 0.9], rng=0)
+    model = NadarayaWatson(bandwidth=[0.7, 0.9], degree=degree).fit(X, y)
+    assert_allclose(model.predict(X), peer.fit(X)[0], rtol=1e-9)
+
+
+def test_a_local_plane_is_exact_on_a_plane_with_dependent_columns():
+    X, _ = wave(200)
+    X = np.c_[X + 1.7e9, X[:, 0] > 0, X[:, 0] <= 0, np.full(200, 7)]
+    y = (X[:, :3] - [1.7e9, 1.7e9, 0]) @ [2, -3, 5]
+    model = NadarayaWatson(bandwidth=1, degree=1).fit(X[:150], y[:150])
+    assert_allclose(model.predict(X[150:]), y[150:], atol=1e-11)
+
+
+@each_kernel
+@each_degree
+@pytest.mark.parametrize("bandwidth", [0.1, 1e-250])
+def test_far_from_the_data_the_nearest_row_decides(kernel, degree, bandwidth):
+    model = NadarayaWatson(kernel=kernel, bandwidth=bandwidth, degree=degree)
+    model.fit([[0], [1], [2], [3]], [10, 20, 30, 40])
+    assert_allclose(model.predict([[8], [1e20], [-1.7e308], [1.5]]), [40, 40, 10, 25], rtol=1e-15)
+
+
+def test_rows_outside_the_tricube_window_have_no_weight():
+    model = NadarayaWatson(kernel="tricube", bandwidth=1)
+    assert model.fit([[0], [0.1], [5], [9]], [1, 1, 50, 100]).predict([[0]]) == 1
+
+
+def test_groups_far_apart_lose_no_digits():
+    X, y = wave(50)
+    alone = NadarayaWatson(bandwidth=0.3).fit(X, y).predict(X)
+    both = NadarayaWatson(bandwidth=0.3).fit(np.r_[X, X + 1e14], np.r_[y, y])
+    assert_allclose(both.predict(np.r_[X, X + 1e14]), np.r_[alone, alone], atol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "degree"), [("gaussian", 0), ("gaussian", 1), ("epanechnikov", 0), ("tricube", 0)]
+)
+def test_no_other_multiple_has_less_leave_one_out_error(kernel, degree):
+    X, y = wave(50)
+    X, y = np.r_[X, X[:9]] * [1, 100], np.r_[y, y[:9]]
+    chosen = NadarayaWatson(kernel=kernel, degree=degree).fit(X, y).bandwidth_
+    assert_allclose(chosen[0] / chosen[1], X[:, 0].std() / X[:, 1].std())
+    best, *others = (
+        reference.leave_one_out_error(X, y, bandwidth=chosen * factor, kernel=kernel, degree=degree)
+        for factor in (1, 0.25, 0.5, 0.8, 0.9, 1.1, 1.25, 2, 4, 20)
+    )
+    assert best < min(others)
+
+
+@pytest.mark.parametrize("n_sampled", [3, 2_048])
+@pytest.mark.parametrize("n_columns", [1, 3, 40])
+def test_a_sample_only_chooses_where_the_search_starts(monkeypatch, n_sampled, n_columns):
+    X = default_rng(0).normal(size=(2_500, n_columns))
+    y = np.sin(2 * X[:, 0]) + 0.3 * default_rng(1).normal(size=len(X))
+    monkeypatch.setattr(_bandwidth, "_SAMPLE_ROWS", len(X))
+    expected = NadarayaWatson().fit(X, y).bandwidth_
+    monkeypatch.setattr(_bandwidth, "_SAMPLE_ROWS", n_sampled)
+    assert_allclose(NadarayaWatson().fit(X, y).bandwidth_, expected, rtol=0.1)
+
+
+def test_the_bandwidth_on_the_motorcycle_data(data_dir):
+    *_, x, y = pd.read_csv(data_dir / "tabular" / "mcycle.csv.gz").to_numpy().T
+    grid = np.arange(0.7, 1.3, 0.02)
+    errors = [reference.leave_one_out_error(x[:, None], y, bandwidth=width) for width in grid]
+    chosen = NadarayaWatson().fit(x[:, None], y).bandwidth_
+    assert_allclose(chosen, grid[np.argmin(errors)], rtol=0.04)
+
+
+def test_a_few_levels_of_x_keep_their_own_means():
+    x = np.arange(400) % 4
+    y = x % 2 + 0.1 * default_rng(0).normal(size=400)
+    model = NadarayaWatson().fit(x[:, None], y)
+    assert_allclose(model.predict([[0], [1], [2], [3]]), [0, 1, 0, 1], atol=0.05)
+
+
+def test_an_outlier_does_not_hide_the_bandwidth_of_the_rest():
+    X, y = wave(300, 1)
+    model = NadarayaWatson().fit(np.r_[X, [[1e9]]], np.r_[y, y[X.argmax()]])
+    assert model.score(X, y) > 0.9
+
+
+@each_kernel
+@each_degree
+def test_degenerate_tables(kernel, degree):
+    model = NadarayaWatson(kernel=kernel, degree=degree)
+    assert model.fit([[1, 2]], [5]).predict([[0, 0]]) == 5
+    assert model.fit([[1], [1], [1]], [1, 1, 4]).predict([[9]]) == 2
+    assert model.fit([[1], [2], [3]], [0.1] * 3).predict([[2.2]]) == 0.1
+    assert model.fit([[1, 7], [2, 7]], [0, 1]).predict([[1.5, 1e6]]) == pytest.approx(0.5)
+
+
+@each_kernel
+@pytest.mark.parametrize(("scale", "shift"), [([1e-200, -1e200], 0), (3, [1.7e9, 0])])
+def test_by_default_units_and_offsets_change_nothing(kernel, scale, shift):
+    (X, y), queries = wave(150), wave(40, seed=1)[0] * 2
+    expected = NadarayaWatson(kernel=kernel).fit(X, y).predict(queries)
+    model = NadarayaWatson(kernel=kernel).fit(X * scale + shift, y * 1e200)
+    assert_allclose(model.predict(queries * scale + shift) / 1e200, expected, atol=1e-12)
+
+
+@each_degree
+@with_and_without_a_tree
+def test_weights_equal_repeats_and_zero_leaves_a_row_out(degree, n_rows):
+    X, y = wave(n_rows)
+    weights = default_rng(0).integers(8, size=n_rows)
+    weighted = NadarayaWatson(degree=degree).fit(X, y, weights)
+    repeated = NadarayaWatson(degree=degree).fit(X.repeat(weights, axis=0), y.repeat(weights))
+    assert_allclose(weighted.bandwidth_, repeated.bandwidth_, rtol=1e-10)
+    assert_allclose(weighted.predict(X[:99]), repeated.predict(X[:99]), atol=1e-9)
+
+
+@each_degree
+@pytest.mark.parametrize("n_columns", [2, 9])
+def test_threads_and_batches_change_no_bit(degree, n_columns):
+    X, y = wave(2_100, n_columns)
+    model = NadarayaWatson(degree=degree, bandwidth=0.8 if degree else "loo")
+    support.assert_same_for_any_thread_count(model, X, y)
+    model.fit(X, y)
+    assert_array_equal([model.predict(row[None])[0] for row in X[:9]], model.predict(X[:9]))
+
+
+@pytest.mark.parametrize("form", [np.float32, np.asfortranarray, pd.DataFrame, pl.DataFrame])
+def test_the_form_of_the_input_changes_nothing(form):
+    X, y = wave(100, 3)
+    X.setflags(write=False)
+    expected = NadarayaWatson().fit(X, y).predict(X)
+    assert_array_equal(NadarayaWatson().fit(form(X), y).predict(form(X)), expected)
+
+
+@with_and_without_a_tree
+def test_a_model_outlives_its_input(n_rows):
+    X, y = wave(n_rows)
+    model, queries = NadarayaWatson().fit(X, y), X[:20].copy()
+    expected = model.predict(queries)
+    X[:] = y[:] = 0
+    for kept in (model, support.reloaded(model), pickle.loads(pickle.dumps(model))):
+        assert_array_equal(kept.predict(queries), expected)
+
+
+def test_it_works_in_a_search():
+    pipeline = make_pipeline(StandardScaler(), NadarayaWatson())
+    search = GridSearchCV(pipeline, {"nadarayawatson__bandwidth": [0.2, 5]}).fit(*wave(200))
+    assert search.best_params_ == {"nadarayawatson__bandwidth": 0.2}
+
+
+@with_and_without_a_tree
+def test_the_tuning_path_equals_separate_fits(n_rows):
+    settings = [{"bandwidth": h, "kernel": k} for h in (0.05, 2) for k in ("gaussian", "box")]
+    settings += [{}, {"bandwidth": [1, 2]}, {"bandwidth": 1, "degree": 1}]
+    X_test = wave(50, seed=1)[0]
+    support.assert_path_equals_separate_fits(NadarayaWatson(), *wave(n_rows), X_test, settings)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        *({"bandwidth": value} for value in (0, "scott", [1], [1, -1], [1, np.nan])),
+        {"degree": 2},
+        {"kernel": "cosine"},
+    ],
+)
+def test_bad_parameters_are_named(setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        NadarayaWatson(**setting).fit(*wave(10))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("rows_", np.nan), ("targets_", np.inf), ("weights_", 0), ("bandwidth_", 0)]
+)
+def test_damaged_state_is_refused(name, value):
+    model = NadarayaWatson().fit(*wave(10))
+    getattr(model, name)[0] = value
+    with pytest.raises(ValueError, match=r"finite|positive"):
+        support.reloaded(model)
