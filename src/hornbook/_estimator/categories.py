@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from hornbook._estimator.inputs import check_features, refuse_non_finite
+from hornbook._estimator.inputs import check_features, refuse_non_finite, refuse_unwanted_sparse
 from hornbook._estimator.state import Items, Labels, Maybe
 from hornbook._runtime.arrays import Array, Mask, Vector
 
@@ -71,6 +71,7 @@ def check_mixed_rows(estimator: Any, X: Any, *, reset: bool, extend: bool = Fals
         X = check_features(estimator, X, reset=reset, scan=False)
     else:
         if frame is None:
+            refuse_unwanted_sparse(estimator, X)
             dtype = object if isinstance(X, list) else None
             X = check_array(X, dtype=dtype, ensure_all_finite=False)
         validate_data(estimator, X, reset=reset, skip_check_array=True)

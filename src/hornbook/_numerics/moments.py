@@ -14,6 +14,8 @@ from hornbook._numerics.rows import Block, LocalRows
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
 
+MERGE_COST = 16
+"""What a block spends on each entry of its moments, in reads of a cell."""
 # How far the squares about the anchor may exceed those about the mean: two digits lost.
 _TOLERATED_CANCELLATION = 100.0
 
@@ -49,7 +51,8 @@ def grouped_moments(
     """Return the moments of the rows of each group, or of all rows, on the threads allowed."""
     groups = np.broadcast_to(np.int32(0), len(X)) if groups is None else groups
     weights = np.broadcast_to(1.0, len(X)) if weights is None else weights
-    return LocalRows(X, groups, weights).reduce(block_moments, merge_moments, n_groups)
+    rows, size = LocalRows(X, groups, weights), MERGE_COST * n_groups * X.shape[1]
+    return rows.reduce(block_moments, merge_moments, n_groups, summary_size=size)
 
 
 def block_moments(block: Block, n_groups: int) -> Moments:

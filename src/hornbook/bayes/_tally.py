@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.moments import Moments, block_moments, merge_moments
+from hornbook._numerics.moments import MERGE_COST, Moments, block_moments, merge_moments
 from hornbook._numerics.rows import Block, RowSource
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 
@@ -39,7 +39,8 @@ def table_slices(n_categories: Indices) -> dict[int, slice]:
 
 def tally_rows(rows: RowSource, n_classes: int, n_categories: Indices) -> Tally:
     """Tally rows whose targets are class codes, and whose categories are codes too."""
-    return rows.reduce(_tally_block, merge_tallies, n_classes, n_categories)
+    size = n_classes * (MERGE_COST * rows.shape[1] + int(n_categories.clip(min=0).sum()))
+    return rows.reduce(_tally_block, merge_tallies, n_classes, n_categories, summary_size=size)
 
 
 def _tally_block(block: Block, n_classes: int, n_categories: Indices) -> Tally:

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from hornbook._numerics.moments import grouped_moments
-from hornbook._runtime.arrays import Array, Indices, Vector
+from hornbook._runtime.arrays import Indices, Matrix, Vector
 from hornbook.neighbors._smoother import Method, Smoother
 
 # A level is the log₂ of a multiple.
@@ -58,7 +58,7 @@ class _ErrorCurve:
         return best + _RUNG / 2 * (below - above) / (below - 2 * at + above)
 
 
-def choose_bandwidth(X: Array, y: Vector, weights: Vector, method: Method) -> Vector:
+def choose_bandwidth(X: Matrix, y: Vector, weights: Vector, method: Method) -> Vector:
     """Return a bandwidth for each column; infinite for a constant one, which tells nothing."""
     X, y, weights = _distinct_rows(X, y, weights / weights.max())
     spreads = _spreads(X, weights)
@@ -68,7 +68,7 @@ def choose_bandwidth(X: Array, y: Vector, weights: Vector, method: Method) -> Ve
     smoother = Smoother(X, y, weights, spreads)
     n_sampled = min(len(X), _SAMPLE_ROWS)
     curve = _ErrorCurve(smoother, y, weights, np.arange(n_sampled) * len(X) // n_sampled, method)
-    ladder = _ladder(smoother, curve.positions, X.shape[1])
+    ladder = _ladder(smoother, curve.positions, X, spreads)
     curve.measure(ladder)
     level = curve.best()
     if n_sampled == len(X):
@@ -82,7 +82,7 @@ def choose_bandwidth(X: Array, y: Vector, weights: Vector, method: Method) -> Ve
     return spreads * 2 ** curve.vertex()
 
 
-def _distinct_rows(X: Array, y: Vector, weights: Vector) -> tuple[Array, Vector, Vector]:
+def _distinct_rows(X: Matrix, y: Vector, weights: Vector) -> tuple[Matrix, Vector, Vector]:
     """Merge the rows that agree in X and y: a copy left in would predict its twin perfectly."""
     table = np.empty((len(X), X.shape[1] + 1))
     table[:, :-1], table[:, -1] = X, y
@@ -93,17 +93,22 @@ def _distinct_rows(X: Array, y: Vector, weights: Vector) -> tuple[Array, Vector,
     return X[first[order]], y[first[order]], np.bincount(group, weights)[order]
 
 
-def _spreads(X: Array, weights: Vector) -> Vector:
+def _spreads(X: Matrix, weights: Vector) -> Vector:
     # The variance of a column in extreme units would not fit a float64.
     size = np.exp2(np.frexp(np.abs(X).max(axis=0))[1] - 1.0)
     spreads = size * np.sqrt(grouped_moments(X / size, weights=weights).variance[0])
     return np.where(spreads > 0, spreads, np.inf)
 
 
-def _ladder(smoother: Smoother, positions: Indices, n_columns: int) -> Vector:
+def _ladder(smoother: Smoother, positions: Indices, X: Matrix, spreads: Vector) -> Vector:
     """Return levels from where a fit is all but global down to where it is the nearest row."""
     _, gaps = smoother.leave_one_out(positions, np.array([1e-100]), Method("box", 0))
-    # Rows that share their X hide the gaps to the next values, which are seldom this small.
-    small_gap = np.quantile(np.where(gaps > 0, gaps, 1 / len(smoother.order)), 0.1)
-    top = np.ceil(np.log2(16 * np.sqrt(n_columns)))
+    small_gap = np.sort(gaps)[len(gaps) // 10]
+    if small_gap == 0:
+        # Rows that share their X hide the gaps between rows; those within a column are smaller.
+        steps = (
+            np.diff(np.unique(X[:, at])) / spreads[at] for at in np.flatnonzero(spreads < np.inf)
+        )
+        small_gap = min(np.sort(step)[len(step) // 10] for step in steps)
+    top = np.ceil(np.log2(16 * np.sqrt(X.shape[1])))
     return np.arange(top, np.log2(small_gap / 16), -_RUNG)[:_MOST_RUNGS]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbook._numerics.kdtree import build_tree
+from hornbook._numerics.products import middle
 from hornbook._numerics.tile import TILE_ROWS, pack
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from hornbook._runtime.threads import parallel_map
@@ -45,15 +46,12 @@ class Method(NamedTuple):
 class _Space:
     """Coordinates in which windows are round and squared distances fit a float64."""
 
-    def __init__(self, X: Array, widths: Vector) -> None:
-        low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
+    def __init__(self, X: Matrix, widths: Vector) -> None:
+        low, high = X.min(axis=0), X.max(axis=0)
         self.widths = widths
         # Unit widths need no division, so nothing rounds. Centring limits what others lose.
         self.is_exact = bool((widths == 1).all())
-        if self.is_exact:
-            self.centre = np.where(low == high, low, 0.0)
-        else:
-            self.centre = np.median(X[:: 1 + len(X) // 256].astype(np.float64), axis=0)
+        self.centre = np.where(low == high, low, 0) if self.is_exact else middle(X, np.ones(len(X)))
         with np.errstate(over="ignore", invalid="ignore"):
             self.low, self.high = self._in_widths(low), self._in_widths(high)
             self.extent = float((self.high - self.low).max())
@@ -101,7 +99,7 @@ class _Space:
 class Smoother:
     """Training rows with positive weights, made ready for local fits."""
 
-    def __init__(self, X: Array, y: Vector, weights: Vector, widths: Vector) -> None:
+    def __init__(self, X: Matrix, y: Vector, weights: Vector, widths: Vector) -> None:
         self._X = X
         self._space = _Space(X, widths)
         points = self._space.rows(X)
