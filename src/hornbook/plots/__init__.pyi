@@ -1,0 +1,10 @@
+from .boosting import plot_boosting_error as plot_boosting_error
+from .boosting import plot_boosting_margins as plot_boosting_margins
+from .boosting import plot_step_functions as plot_step_functions
+from .boundaries import plot_decision_regions as plot_decision_regions
+from .boundaries import plot_support_vectors as plot_support_vectors
+from .boundaries import plot_svm_margins as plot_svm_margins
+from .capacity import plot_labelings as plot_labelings
+from .linear import plot_coefficients as plot_coefficients
+from .trees import plot_suffix_tree as plot_suffix_tree
+from .trees import plot_tree as plot_tree
