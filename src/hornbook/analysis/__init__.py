@@ -1,1 +1,1 @@
-"""Analysis."""
+"""Whole jobs: data in, a plain result object out."""

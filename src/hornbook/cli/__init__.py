@@ -7,6 +7,7 @@ import sys
 
 import typer
 
+from hornbook.cli import compare, learners
 from hornbook.errors import InputError
 from hornbook.report.console import complain
 
@@ -17,6 +18,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+for command in (compare.compare, learners.learners):
+    app.command()(command)
 
 
 def _show_version(asked: bool) -> None:

@@ -5,6 +5,14 @@ from .boundaries import plot_decision_regions as plot_decision_regions
 from .boundaries import plot_support_vectors as plot_support_vectors
 from .boundaries import plot_svm_margins as plot_svm_margins
 from .capacity import plot_labelings as plot_labelings
+from .comparison import plot_gaps as plot_gaps
+from .comparison import plot_importance as plot_importance
+from .comparison import plot_tuning as plot_tuning
+from .evaluation import plot_calibration as plot_calibration
+from .evaluation import plot_confusion as plot_confusion
+from .evaluation import plot_error_sizes as plot_error_sizes
+from .evaluation import plot_residuals as plot_residuals
+from .evaluation import plot_roc as plot_roc
 from .linear import plot_coefficients as plot_coefficients
 from .trees import plot_suffix_tree as plot_suffix_tree
 from .trees import plot_tree as plot_tree

@@ -4,7 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib.style
@@ -22,6 +22,14 @@ _FIGURE_STYLE: Any = {
 }
 
 
+class Picture(NamedTuple):
+    """A figure, ready for a page."""
+
+    uri: str
+    caption: str
+    wide: bool = False
+
+
 def figure_uri(draw: Callable[[Axes], object], width: float = 4.4, height: float = 3.1) -> str:
     """Return what `draw` puts on new axes as an image's address. Sizes are in inches."""
     buffer = io.BytesIO()
@@ -31,6 +39,12 @@ def figure_uri(draw: Callable[[Axes], object], width: float = 4.4, height: float
         draw(figure.add_subplot())
         figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def picture(draw: Callable[..., object], caption: str, wide_height: float = 0.0) -> Picture:
+    """Draw with ``draw(ax=ax)``: half the page wide or, if given a height, the whole page."""
+    size = (8.4, wide_height) if wide_height else ()
+    return Picture(figure_uri(lambda ax: draw(ax=ax), *size), caption, bool(wide_height))
 
 
 def render(template: str, **context: Any) -> str:
