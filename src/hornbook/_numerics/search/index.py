@@ -1,0 +1,167 @@
+"""One exact search over several methods, the choice among which changes only the time.
+
+The methods are tried from the most hopeful to the one that cannot fail. Each is allowed
+what the next would cost, and passes on the queries on which it runs over. A method's
+structure is built once enough queries have come to repay it, and one that has failed is
+left alone until as many again have come. Costs are rough counts of CPU cycles.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hornbook._numerics.kdtree import KDTree, build_tree, spatial_order
+from hornbook._numerics.search.filters import (
+    Filter,
+    direct_filter,
+    dot_filter,
+    leading_filter,
+    leading_width,
+)
+from hornbook._numerics.search.goals import Nearest
+from hornbook._numerics.search.scan import Scan
+from hornbook._numerics.search.shortlist import Neighbours, close_lists, open_lists
+from hornbook._numerics.search.walk import Walk
+from hornbook._numerics.tile import SquaredGap
+from hornbook._runtime.arrays import Array, Indices, Vector, frozen
+from hornbook._runtime.strips import STRIP32, STRIP64
+from hornbook._runtime.threads import BLOCK_COST, allowed_threads, parallel_map
+
+# Up to this width a tree is all but sure to win.
+_FEW_COLUMNS = 5
+_MANY_COLUMNS = 160
+# The share of the time spent on scans that may be staked on building a tree.
+_STAKE = 1 / 8
+_CACHED_CELLS = 1 << 17
+_LIST_CELLS = 1 << 18
+_LONGEST_BLOCK = 1 << 29
+
+
+class Request(NamedTuple):
+    """What to search for. See `goals` for the tags."""
+
+    queries: Array
+    n_neighbours: int
+    limits: Vector | float = np.inf
+    """Rows farther than this from a query are not wanted."""
+    goal: Any = Nearest()
+    row_tags: Vector | None = None
+    query_tags: Vector | None = None
+
+
+class _Method:
+    """A structure that is built on demand."""
+
+    def __init__(
+        self, build: Callable[[], KDTree | Filter | None], allowance: float, due: float
+    ) -> None:
+        self.build = build
+        self.allowance = allowance
+        self.due = due
+        """The number of queries after which it is worth a try."""
+        self.structure: KDTree | Filter | None = None
+
+
+class NeighbourIndex:
+    """Rows to search among, by `term` or, if `rooted`, by its square root."""
+
+    def __init__(self, rows: Array, term: Any, rooted: bool = False) -> None:
+        self.rows = frozen(rows, rows.dtype)
+        self._term = term
+        self._rooted = rooted
+        self._methods = _plan(self.rows, term)
+        self._n_queries = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The structures are laid out for this CPU's registers, so they must not travel.
+        return type(self), (self.rows, self._term, self._rooted)
+
+    def search(self, request: Request) -> Neighbours:
+        """Return each query's best rows. Places that no row fills hold `NO_ROW` and the limit."""
+        shape = len(request.queries), request.n_neighbours
+        found = Neighbours(np.empty(shape), np.empty(shape, np.int64))
+        self._n_queries += len(request.queries)
+        pending = np.arange(len(request.queries))
+        for method in self._methods:
+            if len(pending) and self._n_queries >= method.due:
+                structure = method.structure = method.structure or method.build()
+                n_tried = len(pending)
+                if structure is not None:
+                    pending = self._attempt(structure, method.allowance, request, pending, found)
+                if 2 * len(pending) > n_tried:
+                    method.structure, method.due = None, 2 * self._n_queries + method.due
+        return found
+
+    def _attempt(
+        self,
+        structure: KDTree | Filter,
+        allowance: float,
+        request: Request,
+        pending: Indices,
+        found: Neighbours,
+    ) -> Indices:
+        """Answer the pending queries, and return those on which the method gave up."""
+        queries, n_neighbours, limits, goal, row_tags, query_tags = request
+        if row_tags is None or query_tags is None:
+            row_tags, query_tags = np.empty(len(self.rows)), np.empty(len(queries))  # Never used.
+        limits = np.broadcast_to(limits, len(queries))
+        searcher: Walk | Scan
+        if isinstance(structure, KDTree):
+            searcher = Walk(self._term, structure, goal, row_tags, allowance)
+            pending = self._in_walking_order(structure, queries, pending)
+        else:
+            searcher = Scan(self._term, self.rows, structure, goal, row_tags, allowance)
+        outcomes: list[bool] = []
+
+        def answer(block: Indices) -> Indices:
+            if 2 * sum(outcomes) < len(outcomes):
+                return block
+            lists = open_lists(limits[block], n_neighbours, self._rooted)
+            is_done = searcher.fill(queries.take(block, axis=0), query_tags[block], lists)
+            outcomes.append(is_done)
+            if is_done:
+                close_lists(lists, block, found)
+            return block[:0] if is_done else block
+
+        size = self._block_size(searcher, len(pending), n_neighbours)
+        parts = [pending[start : start + size] for start in range(0, len(pending), size)]
+        return np.concatenate(parallel_map(answer, parts))
+
+    def _in_walking_order(self, tree: KDTree, queries: Array, pending: Indices) -> Indices:
+        """Put close queries together, so that they find the tree's nodes in cache."""
+        if self.rows.size < _CACHED_CELLS or len(pending) < len(tree.points):
+            return pending
+        return tree.order if queries is self.rows else spatial_order(queries)
+
+    def _block_size(self, searcher: Walk | Scan, n_queries: int, n_neighbours: int) -> int:
+        """Share the queries among the threads, in blocks that are neither trivial nor long."""
+        size = min(searcher.block_size, _LIST_CELLS // n_neighbours)
+        cycles = 1000 + 100 * n_neighbours
+        if isinstance(searcher, Scan):
+            cycles += self.rows.size // 16
+            size = min(size, _LONGEST_BLOCK // cycles)
+        share = max(-(-n_queries // allowed_threads()), BLOCK_COST // cycles)
+        size = max(1, min(size, share))
+        return size + -size % 4
+
+
+def _plan(rows: Array, term: Any) -> list[_Method]:
+    n_rows, n_columns = rows.shape
+    methods = [_Method(partial(direct_filter, term, rows), np.inf, 0)]
+    cost = 4 * (n_columns + 1) * n_rows / STRIP64
+    # float32 tags tell at most 2^24 groups apart.
+    if isinstance(term, SquaredGap) and n_rows <= 1 << 24:
+        dot_cost = 2.3 * (n_columns + 4) * n_rows / STRIP32
+        methods.append(_Method(partial(dot_filter, rows), cost - dot_cost, 0))
+        cost = dot_cost
+        if n_columns >= _MANY_COLUMNS:
+            width = leading_width(n_columns)
+            set_up = n_columns * width * (n_rows / 16 + 30 * width)
+            methods.append(_Method(partial(leading_filter, rows), cost, 2 * set_up / cost))
+    set_up = n_rows * (150 + 20 * n_columns) + 300_000
+    due = 0 if n_columns <= _FEW_COLUMNS else set_up / cost / _STAKE
+    if n_columns < _MANY_COLUMNS:
+        methods.append(_Method(partial(build_tree, rows), cost + 1000, due))
+    return methods[::-1]
