@@ -13,9 +13,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from hornbook._numerics.tile import rounding_slack
-from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, aligned_empty
 from hornbook._runtime.jit import jit
-from hornbook._runtime.simd import REGISTER_BYTES, fma, load, splat, total
+from hornbook._runtime.prefetch import CACHE_LINE_BYTES, prefetch
+from hornbook._runtime.simd import LANES32, bits, fma, load, lowest_bit, splat, total
+from hornbook._runtime.strips import STRIP_BYTES, full_like, load_strip, strip_width
 
 _MARGIN = 2.0**-21
 _GROW, _SHRINK = np.float32(1 + _MARGIN), np.float32(1 - _MARGIN)
@@ -75,7 +77,7 @@ class Move(NamedTuple):
     drift: Array
     """A bound on how far each has moved."""
     copies: Array
-    """The centres, rounded to the dtype of the rows."""
+    """The centres, rounded to the dtype of the rows and padded to whole strips."""
     blur: Vector
     """With `slack` times the distance, a bound on the error of a distance from each copy."""
     slack: float
@@ -83,11 +85,20 @@ class Move(NamedTuple):
     @classmethod
     def of(cls, before: Matrix, after: Matrix, dtype: DTypeLike) -> "Move":
         """Measure a step."""
-        copies = after.astype(dtype)
-        underflow = math.sqrt(after.shape[1] * np.finfo(copies.dtype).tiny)
-        blur = 2 * _lengths(copies - after) + underflow
+        n_centres, n_columns = after.shape
+        copies = _padded_zeros(n_centres, n_columns, dtype)
+        copies[:, :n_columns] = after
+        underflow = math.sqrt(n_columns * np.finfo(copies.dtype).tiny)
+        blur = 2 * _lengths(copies[:, :n_columns] - after) + underflow
         drift = rounded_up(_lengths(after - before))
-        return cls(drift, copies, blur, rounding_slack(after.shape[1], dtype))
+        n_additions = copies.shape[1] // strip_width(dtype) + 6  # In a lane, then across lanes.
+        return cls(drift, copies, blur, rounding_slack(n_additions, dtype))
+
+
+def _padded_zeros(n_rows: int, n_columns: int, dtype: DTypeLike) -> Array:
+    zeros = aligned_empty(n_rows * (n_columns + -n_columns % strip_width(dtype)), dtype)
+    zeros.fill(0)
+    return zeros.reshape(n_rows, -1)
 
 
 def _lengths(vectors: Matrix) -> Vector:
@@ -99,8 +110,8 @@ def doubtful_rows(X: Array, move: Move, bounds: Bounds) -> Indices:
     rows = np.empty(len(X), np.int32)
     if bounds.lower.shape[1] == 1:
         return rows[: _carry_one(move.drift, bounds, rows)]
-    rivals = np.empty(len(move.drift), np.int32)
-    return rows[: _carry_each(X, move, bounds, rows, rivals)]
+    rows = rows[: _carry_each(move.drift, bounds, rows)]
+    return rows[: _settle(X, move, bounds, rows, _padded_zeros(1, X.shape[1], X.dtype)[0])]
 
 
 @jit(allocates=False)
@@ -122,62 +133,90 @@ def _carry_one(drift: Array, bounds: Bounds, doubtful: Indices) -> int:
     return n_doubtful
 
 
+@jit(allocates=False)
+def _carry_each(drift: Array, bounds: Bounds, doubtful: Indices) -> int:
+    labels, upper, lower = bounds
+    n_doubtful = 0
+    for row in range(len(labels)):
+        label = np.uint64(labels[row])
+        own = upper[row] = (upper[row] + drift[label]) * _GROW
+        n_clear = np.int32(0)
+        for centre in range(len(drift)):
+            other = lower[row, centre] = (lower[row, centre] - drift[centre]) * _SHRINK
+            n_clear = np.int32(n_clear + (own < other))
+        doubtful[np.uint64(n_doubtful)] = row
+        n_doubtful += n_clear < len(drift) - 1
+    return n_doubtful
+
+
 @jit(inline=True)
-def _bracket(X: Array, row: int, move: Move, centre: int) -> tuple[Any, Any]:
-    """Return a lower and an upper bound on the distance of a row from a centre."""
-    n_columns, width = X.shape[1], REGISTER_BYTES // X.itemsize
-    in_row, in_centre = row * n_columns, centre * n_columns
-    even = odd = splat(X.dtype.type(0))
-    column = 0
-    while column + width <= n_columns:
-        gaps = load(X, in_row + column) - load(move.copies, in_centre + column)
-        even, odd = odd, fma(gaps, gaps, even)
-        column += width
-    squares = np.float64(total(even + odd))
-    for rest in range(column, n_columns):
-        gap = X[row, np.uint64(rest)] - move.copies[centre, np.uint64(rest)]
-        squares += gap * gap
-    distance = math.sqrt(squares)
+def prefetch_row(X: Array, row: int) -> None:
+    """Start to fetch a row of a C-ordered matrix."""
+    for column in range(0, X.shape[1], CACHE_LINE_BYTES // X.itemsize):
+        prefetch(X, row * X.shape[1] + column)
+    prefetch(X, (row + 1) * X.shape[1] - 1)
+
+
+@jit(inline=True)
+def _squared_distance(values: Array, copies: Array, centre: int) -> Any:
+    squares = full_like(load_strip(values, 0), 0)
+    for at in range(0, copies.shape[1], STRIP_BYTES // copies.itemsize):
+        gaps = load_strip(values, at) - load_strip(copies, centre * copies.shape[1] + at)
+        squares = fma(gaps, gaps, squares)
+    return total(squares)
+
+
+@jit(inline=True)
+def _bracket(squared_distance: float, move: Move, centre: int) -> tuple[Any, Any]:
+    """Return a lower and an upper bound on a distance that was measured from a centre's copy."""
+    distance = math.sqrt(squared_distance)
     error = move.slack * distance + move.blur[centre]
     return rounded_down(distance - error), rounded_up(distance + error)
 
 
 @jit(inline=True)
-def _is_clear(lower: Array, row: int, reach: Any) -> bool:
-    is_clear = True
-    for centre in range(lower.shape[1]):
-        is_clear &= lower[row, centre] > reach
-    return is_clear
+def _list_rivals(lower: Array, row: int, reach: Any, rivals: Indices) -> int:
+    n_centres, n_rivals = lower.shape[1], 0
+    n_whole = n_centres - n_centres % LANES32
+    for first in range(0, n_whole, LANES32):
+        flags = bits(load(lower, row * n_centres + first) <= splat(reach))
+        while flags:
+            rivals[np.uint64(n_rivals)] = first + lowest_bit(flags)
+            n_rivals += 1
+            flags &= flags - 1
+    for centre in range(n_whole, n_centres):
+        rivals[np.uint64(n_rivals)] = centre
+        n_rivals += lower[row, centre] <= reach
+    return n_rivals
 
 
-@jit(allocates=False)
-def _carry_each(X: Array, move: Move, bounds: Bounds, doubtful: Indices, rivals: Indices) -> int:
-    """Settle the rows that have few rivals to their centre by measuring just those."""
+@jit
+def _settle(X: Array, move: Move, bounds: Bounds, doubtful: Indices, values: Array) -> int:
+    """Label the rows whose centre has few rivals by measuring just those. Keep the rest listed."""
     labels, upper, lower = bounds
-    n_centres = len(rivals)
+    copies = move.copies
+    rivals, squares = np.empty(len(copies), np.intp), np.empty(len(copies))
     n_doubtful = 0
-    for row in range(len(labels)):
+    for place in range(len(doubtful)):
+        row = np.intp(doubtful[place])
         label = np.intp(labels[row])
+        for column in range(X.shape[1]):
+            values[column] = X[np.uint64(row), column]
+        prefetch_row(X, doubtful[min(place + 2, len(doubtful) - 1)])
+        floor, reach = _bracket(_squared_distance(values, copies, label), move, label)
         lower[row, label] = np.inf
-        for centre in range(n_centres):
-            lower[row, centre] = (lower[row, centre] - move.drift[centre]) * _SHRINK
-        upper[row] = (upper[row] + move.drift[label]) * _GROW
-        if _is_clear(lower, row, upper[row]):
-            continue
-        floor, reach = _bracket(X, row, move, label)
-        n_rivals = 0
-        for centre in range(n_centres):
-            rivals[np.uint64(n_rivals)] = centre
-            n_rivals += not lower[row, centre] > reach
+        n_rivals = _list_rivals(lower, row, reach, rivals)
         lower[row, label] = floor
         # Past this many, it is quicker for the screen to measure all the centres.
-        is_settled = n_rivals <= n_centres // 3 + 4 and reach < np.inf
-        for centre in rivals[: n_rivals if is_settled else 0]:
-            low, high = _bracket(X, row, move, centre)
-            lower[row, centre] = low
+        is_settled = n_rivals <= len(copies) // 3 + 4 and reach < np.inf
+        for rival in range(n_rivals if is_settled else 0):
+            squares[rival] = _squared_distance(values, copies, rivals[rival])
+        for rival in range(n_rivals if is_settled else 0):
+            low, high = _bracket(squares[rival], move, rivals[rival])
+            lower[row, rivals[rival]] = low
             if high < floor:
-                labels[row], floor, reach = centre, low, high
-            elif not low > reach:
+                labels[row], floor, reach = rivals[rival], low, high
+            elif low <= reach:
                 is_settled = False
         upper[row] = reach
         doubtful[n_doubtful] = row

@@ -19,7 +19,7 @@ from hornbook._runtime.jit import jit
 from hornbook.cluster._centres.bounds import Bounds, Move, doubtful_rows
 from hornbook.cluster._centres.lloyd import Partition, Step
 from hornbook.cluster._centres.nearest import SQUARED, nearest
-from hornbook.cluster._centres.screening import Screen, middle, relabel, worth_screening
+from hornbook.cluster._centres.screening import Screen, relabel, worth_screening
 
 # A tally has a row for each cluster: the weighted sum of the gaps, and then these three.
 _SQUARES, _WEIGHT, _COUNT = -3, -2, -1
@@ -152,7 +152,7 @@ class BlockMeans:
         """Give each row to its nearest centre."""
         is_new = len(centres) != len(self._centres)
         if is_new:
-            self._origin, self._anchors = middle(centres), centres
+            self._anchors = centres
             if self._keep_bounds:
                 n_rows, n_columns = self.rows.shape
                 self._bounds = Bounds.unknown(n_rows, _n_lower_bounds(n_columns, len(centres)))
@@ -167,7 +167,7 @@ class BlockMeans:
         move = None
         if self._keep_bounds and len(centres) == len(self._centres):
             move = Move.of(self._centres, centres, cast(LocalRows, self.rows).dtype)
-        task = _Pass(Screen.of(centres, self._origin), self._anchors, self._bounds, move, is_recount)
+        task = _Pass(Screen.of(centres), self._anchors, self._bounds, move, is_recount)
         tally = self.rows.reduce(_assign_block, operator.iadd, task)
         if is_recount:
             self._tally, self._largest_squares = tally, 0.0
@@ -187,7 +187,7 @@ def rows_of(X: Array, weights: Vector, n_centres: int) -> LocalRows:
     """Cut X into blocks that each outweigh a tally, even when the bounds spare most rows."""
     n_rows, n_columns = X.shape
     work = n_rows * (n_centres * n_columns + 256)
-    n_blocks = max(min(work >> 26, n_rows // (32 * n_centres)), 1 + (X.size >> 22))
+    n_blocks = max(min(work >> 26, n_rows // (64 * n_centres)), 1 + (X.size >> 22))
     if work > 1 << 23:
         n_blocks += n_blocks % 2
     return LocalRows(X, None, weights, block_rows=-(-n_rows // n_blocks), dtype=X.dtype)

@@ -11,17 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbook._numerics.products import middle
 from hornbook._numerics.tile import Product, empty_panels, pack, rounding_slack
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
 from hornbook._runtime.simd import fma, store
 from hornbook._runtime.strips import STRIP32, load_strip, spread
 from hornbook._runtime.threads import blocks, parallel_map
-from hornbook.cluster._centres.bounds import Bounds, rounded_down, rounded_up
+from hornbook.cluster._centres.bounds import Bounds, prefetch_row, rounded_down, rounded_up
 from hornbook.cluster._centres.nearest import SQUARED, Metric, nearest, two_least
 
 # Covers whatever underflows in float32, once the centres are scaled to about 1.
 _UNDERFLOW = 1e-30
+_PREFETCHED_COLUMNS = 64
 
 
 class Screen(NamedTuple):
@@ -35,11 +37,12 @@ class Screen(NamedTuple):
     slack: float
 
     @classmethod
-    def of(cls, centres: Matrix, origin: Vector) -> "Screen":
-        """Prepare the centres. The nearer the `origin` is to most rows, the more is proved."""
+    def of(cls, centres: Matrix) -> "Screen":
+        """Prepare the centres, about an origin that a few far ones cannot drag away."""
         n_centres, n_columns = centres.shape
         # Twice the tile's own, since the norm of the centre is rounded inside the sum too.
         slack = 2 * rounding_slack(n_columns)
+        origin = middle(centres, np.ones(n_centres))
         centred = centres - origin
         scale = math.ldexp(1.0, -max(-500, math.frexp(np.abs(centred).max())[1]))
         centred *= scale
@@ -47,12 +50,6 @@ class Screen(NamedTuple):
         points[:, :-1] = -2 * centred
         points[:, -1] = (1 - slack) * np.einsum("ij,ij->i", centred, centred)
         return cls(centres, origin, scale, points, slack)
-
-
-def middle(centres: Matrix) -> Vector:
-    """Return an origin among the centres that a few far ones cannot drag away."""
-    half = len(centres) // 2
-    return np.partition(centres, half, axis=0)[half]
 
 
 def worth_screening(n_rows: int, n_columns: int, n_centres: int) -> bool:
@@ -69,19 +66,23 @@ def _gather(X: Array, rows: Indices, screen: Screen, panel: Array) -> None:
             panel[0, column, place] = (X[np.uint64(rows[place]), column] - origin) * screen.scale
 
 
-@jit
-def _screen(X: Array, rows: Indices, screen: Screen, bounds: Bounds, panel: Array) -> int:
+@jit(allocates=False)
+def _screen(
+    X: Array, rows: Indices, screen: Screen, bounds: Bounds, panel: Array, found: Array
+) -> int:
     """Label and bound the `rows`. List the unproved ones first in `rows`, and count them."""
     labels, upper, lower = bounds
     points, slack, unit = screen.points, screen.slack, 1 / screen.scale
     n_columns = X.shape[1]
     zero = spread(np.float32(0))
-    found = np.empty((4, STRIP32), np.float32)
-    every = np.empty((len(points) if lower.shape[1] > 1 else 0, STRIP32), np.float32)
+    every = found[4:]
     n_unproved = 0
     for first in range(0, len(rows), STRIP32):
         batch = rows[first : first + STRIP32]
         _gather(X, batch, screen, panel)
+        if n_columns <= _PREFETCHED_COLUMNS:
+            for coming in rows[first + STRIP32 : first + 2 * STRIP32]:
+                prefetch_row(X, coming)
         norms = zero
         for column in range(n_columns):
             values = load_strip(panel, column * STRIP32)
@@ -92,7 +93,8 @@ def _screen(X: Array, rows: Indices, screen: Screen, bounds: Bounds, panel: Arra
         store(found, 2 * STRIP32, second)
         store(found, 3 * STRIP32, norms)
         for place in range(len(batch)):
-            row, label, norm = np.uint64(batch[place]), np.uint64(found[0, place]), found[3, place]
+            row, label = np.uint32(batch[place]), np.uint32(found[0, place])
+            norm = found[3, place]
             floor = (1 - slack) * norm - _UNDERFLOW
             error = 3 * (slack * (norm + points[label, n_columns]) + _UNDERFLOW)
             at_most, others_at_least = floor + found[1, place] + error, floor + found[2, place]
@@ -101,7 +103,7 @@ def _screen(X: Array, rows: Indices, screen: Screen, bounds: Bounds, panel: Arra
             lower[row, 0] = rounded_down(math.sqrt(others_at_least) * unit)
             for centre in range(len(every)):
                 lower[row, centre] = rounded_down(math.sqrt(floor + every[centre, place]) * unit)
-            rows[n_unproved] = row
+            rows[np.uint64(n_unproved)] = row
             n_unproved += not at_most < others_at_least
     return n_unproved
 
@@ -110,7 +112,9 @@ def relabel(X: Array, rows: Indices, screen: Screen, bounds: Bounds) -> None:
     """Renew the labels and bounds of the `rows` of X. The list `rows` is overwritten."""
     panel = empty_panels(1, X.shape[1] + 1, np.float32)
     panel.fill(1)  # The last column picks up the centre's norm.
-    unproved = rows[: _screen(X, rows, screen, bounds, panel)]
+    n_lower = bounds.lower.shape[1]
+    found = np.empty((4 + (n_lower if n_lower > 1 else 0), STRIP32), np.float32)
+    unproved = rows[: _screen(X, rows, screen, bounds, panel, found)]
     if len(unproved):
         exact = nearest(SQUARED, pack(X[unproved]), len(unproved), screen.centres)
         bounds.set_exactly(unproved, exact.labels, np.sqrt(exact.least), np.sqrt(exact.second))
@@ -120,7 +124,7 @@ def label_rows(metric: Metric, X: Array, centres: Matrix) -> Indices:
     """Return the nearest centre of each row of X, in any layout, holding little besides."""
     labels = np.empty(len(X), np.int32)
     screened = metric.power == 2 and worth_screening(*X.shape, len(centres))
-    screen = Screen.of(centres, middle(centres)) if screened else None
+    screen = Screen.of(centres) if screened else None
 
     def label(rows: slice) -> None:
         n_rows = rows.stop - rows.start
