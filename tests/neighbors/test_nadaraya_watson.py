@@ -80,6 +80,15 @@ def test_far_from_the_data_the_nearest_row_decides(kernel, degree, bandwidth):
     assert_allclose(model.predict([[8], [1e20], [-1.7e308], [1.5]]), [40, 40, 10, 25], rtol=1e-15)
 
 
+@with_and_without_a_tree
+@pytest.mark.parametrize("bandwidth", [1e-10, 1e308, [1e300, np.inf]])
+def test_queries_at_the_ends_of_float64_get_a_mean_of_targets(n_rows, bandwidth):
+    X, y = wave(n_rows)
+    model = NadarayaWatson(bandwidth=bandwidth).fit(X * [1e305, 0] + [0, 1.7e308], y)
+    found = model.predict([[1.7e308, -1.7e308], [-1.7e308, 0]])
+    assert ((y.min() <= found) & (found <= y.max())).all()
+
+
 def test_rows_outside_the_tricube_window_have_no_weight():
     model = NadarayaWatson(kernel="tricube", bandwidth=1)
     assert model.fit([[0], [0.1], [5], [9]], [1, 1, 50, 100]).predict([[0]]) == 1

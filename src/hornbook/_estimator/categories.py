@@ -5,7 +5,7 @@ value not seen in training, become NaN.
 """
 
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -18,6 +18,14 @@ from hornbook._runtime.arrays import Array, Mask, Vector
 
 CATEGORIES_FIELD = Maybe(Items(Maybe(Labels()), "features"))
 _WORDS = (nw.String, nw.Categorical, nw.Enum)
+_FEW_ROWS = 2000
+
+
+class _Column(NamedTuple):
+    """A column that reads ``values[cells]``."""
+
+    values: Array
+    cells: Array | slice = slice(None)
 
 
 class CodedRows:
@@ -77,18 +85,20 @@ def check_mixed_rows(estimator: Any, X: Any, *, reset: bool, extend: bool = Fals
         validate_data(estimator, X, reset=reset, skip_check_array=True)
     if len(X) == 0:
         raise ValueError("Found array with 0 sample(s) while a minimum of 1 is required.")
-    columns = list(X.T) if frame is None else [_values(column) for column in frame.iter_columns()]
+    columns = list(map(_Column, X.T) if frame is None else map(_read, frame.iter_columns()))
     if reset:
         estimator.categories_ = [
-            _distinct(column) if chosen else None
+            _distinct(column.values) if chosen else None
             for column, chosen in zip(columns, _chosen(estimator, spec), strict=True)
         ]
     elif extend:
         estimator.categories_ = [
-            None if known is None else _extended(known, _distinct(column))
+            None if known is None else _extended(known, _distinct(column.values))
             for column, known in zip(columns, estimator.categories_, strict=True)
         ]
-    return CodedRows(X, estimator.categories_) if is_float_matrix else _coded(estimator, columns)
+    if is_float_matrix:
+        return CodedRows(X, estimator.categories_)
+    return _coded(estimator, columns, len(X))
 
 
 def category_counts(estimator: Any) -> Array:
@@ -107,25 +117,36 @@ def category_codes(column: Array, known: Array) -> Vector:
     return np.fromiter(map(code_of.get, column.tolist(), repeat(np.nan)), np.float64, len(column))
 
 
-def _coded(estimator: Any, columns: list[Array]) -> Array:
-    matrix = np.empty((len(columns[0]), len(columns)), order="F")
-    for index, (column, known) in enumerate(zip(columns, estimator.categories_, strict=True)):
+def _coded(estimator: Any, columns: list[_Column], n_rows: int) -> Array:
+    matrix = np.empty((n_rows, len(columns)), order="F")
+    for index, (values, cells) in enumerate(columns):
+        known = estimator.categories_[index]
         try:
-            matrix[:, index] = column if known is None else category_codes(column, known)
-        except ValueError as error:
+            matrix[:, index] = (values if known is None else category_codes(values, known))[cells]
+        except (TypeError, ValueError) as error:
             name = estimator._feature_names()[index]
             raise ValueError(f"Column {name!r} is not among the categorical: {error}") from None
     return matrix
 
 
-def _values(column: Any) -> Array:
-    if column.dtype.is_numeric():
-        return np.asarray(column.cast(nw.Float64).to_numpy())
-    if column.dtype.is_temporal():
+def _read(column: Any) -> _Column:
+    """Read a frame's column, leaving the frame's library to hash text, as it is far quicker."""
+    dtype, native = column.dtype, column.to_native()
+    if dtype.is_numeric():
+        return _Column(column.to_numpy())
+    if dtype.is_temporal():
         raise ValueError(f"Column {column.name!r} holds dates or times: turn them into numbers.")
-    values = np.array(column.to_numpy(), dtype=object)
-    values[column.is_null().to_numpy()] = None
-    return values
+    if hasattr(native, "factorize"):
+        cells, distinct = native.factorize()
+        values = distinct.tolist()
+    elif dtype in _WORDS and len(column) > _FEW_ROWS and column.null_count() < len(column):
+        values = column.drop_nulls().unique().to_list()
+        places = list(range(len(values)))
+        cells = column.replace_strict(values, places, default=-1, return_dtype=nw.Int64).to_numpy()
+    else:
+        return _Column(np.fromiter(column.to_list(), object))
+    # A missing cell is at -1.
+    return _Column(np.fromiter([*values, None], object), cells)
 
 
 def _chosen(estimator: Any, spec: Any) -> Mask:
@@ -148,7 +169,8 @@ def _chosen(estimator: Any, spec: Any) -> Mask:
 def _distinct(column: Array) -> Array:
     if column.dtype != object:
         return np.unique(column[column == column])
-    present = (value for value in set(column.tolist()) if value is not None and value == value)
+    # Neither NaN nor pandas' NA is equal to itself, but comparing the latter gives no bool.
+    present = (value for value in set(column.tolist()) - {None} if (value == value) in {True})
     return np.array(sorted(present, key=lambda value: (isinstance(value, str), value)), object)
 
 

@@ -44,7 +44,7 @@ def tally_rows(rows: RowSource, n_classes: int, n_categories: Indices) -> Tally:
 
 
 def _tally_block(block: Block, n_classes: int, n_categories: Indices) -> Tally:
-    tables = [np.empty((n_classes, 0))]
+    tables: list[Array] = [np.empty((n_classes, 0))]
     for column in np.flatnonzero(n_categories >= 0):
         size = n_categories[column]
         # fmin sends missing cells to a spare category, which is then dropped.

@@ -231,13 +231,12 @@ class GaussianNB(Classifier):
     def _category_moves(self, before: "GaussianNB") -> Indices:
         """Return where each category known to `before` now lies in the tables."""
         moves = [np.empty(0)]
-        for column, span in table_slices(category_counts(self)).items():
-            old, new = (model._categories_of(column) for model in (before, self))
-            moves.append(span.start + category_codes(old, new))
+        spans = table_slices(category_counts(self))
+        pairs = zip(before.categories_ or [], self.categories_ or [], strict=True)
+        for column, (old, new) in enumerate(pairs):
+            if old is not None and new is not None:
+                moves.append(spans[column].start + category_codes(old, new))
         return np.concatenate(moves).astype(np.intp)
-
-    def _categories_of(self, column: int) -> Any:
-        return (self.categories_ or [])[column]
 
     def _tally(self) -> Tally:
         moments = Moments(self.cell_count_, self.cell_mean_, self.cell_scatter_)
@@ -306,7 +305,7 @@ class GaussianNB(Classifier):
             yield from super()._tuning_path(X, y, X_test, settings)
             return
         tallied = clone(self).fit(X, y)
-        X_test = check_mixed_rows(tallied, X_test, reset=False)
+        X_test = check_mixed_rows(tallied, X_test, reset=False)[:]
         for setting in settings:
             model = copy(tallied).set_params(**setting)
             model._check_parameters()

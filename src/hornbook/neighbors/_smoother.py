@@ -74,10 +74,12 @@ class _Space:
 
     def queries(self, X: Array, widest: float) -> Matrix:
         """Return the coordinates of any rows, those beyond the horizon drawn in to it."""
-        horizon = _HORIZON * min(max(self.extent, widest), 2.0**400 / self.unit)
-        with np.errstate(over="ignore"):
+        horizon = _HORIZON * min(max(self.extent, widest), 2.0**400 / self.unit, 1e300)
+        with np.errstate(over="ignore", invalid="ignore"):
             points = self._in_widths(X)
-        if np.abs(points - self.low).max() > horizon:
+            if np.abs(points - self.low).max() <= horizon:
+                return points * self.unit
+            points = np.nan_to_num(points)
             inside = points.clip(self.low, self.high)
             beyond = np.nan_to_num(points - inside)
             gap = np.abs(beyond).max(axis=1)
