@@ -310,6 +310,17 @@ def test_bad_input_is_named(settings, scale, message):
 
 
 @both
+@shapes
+@pytest.mark.parametrize(("cell", "message"), [(np.nan, "NaN at row 77"), (-np.inf, "infinity")])
+def test_prediction_names_a_cell_that_is_not_finite(Model, shape, cell, message):
+    X = blobs(*shape)
+    model = Model(shape[2], random_state=0).fit(X[:200])
+    X[77, 1] = cell
+    with pytest.raises(ValueError, match=message):
+        model.predict(X)
+
+
+@both
 def test_works_in_a_search_and_survives_storage(Model):
     X = blobs(120, 2, 3)
     pipeline = make_pipeline(StandardScaler(), Model(random_state=0))

@@ -1,6 +1,5 @@
 """k-means and k-medians: k centres, and each row in the cluster of the nearest."""
 
-import math
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
@@ -11,7 +10,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
 
 from hornbook._estimator.base import Estimator, fitted, fitting
-from hornbook._estimator.inputs import check_features, check_weights, weights_or_ones
+from hornbook._estimator.inputs import (
+    check_features,
+    check_weights,
+    refuse_non_finite,
+    weights_or_ones,
+)
 from hornbook._estimator.parameters import ARRAY, SEED, Rule, one_of, real, whole
 from hornbook._estimator.profile import Profile
 from hornbook._estimator.state import Field, Numbers, Record, Scalar, require
@@ -21,7 +25,13 @@ from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook.cluster._centres.lloyd import Partition, Solution, lloyd
 from hornbook.cluster._centres.means import mean_partition, rows_of
 from hornbook.cluster._centres.medians import Medians
-from hornbook.cluster._centres.nearest import MANHATTAN, SQUARED, Metric, all_distances
+from hornbook.cluster._centres.nearest import (
+    MANHATTAN,
+    SQUARED,
+    Metric,
+    all_distances,
+    refuse_overflow,
+)
 from hornbook.cluster._centres.sampling import Sample, sample_size, stand_in
 from hornbook.cluster._centres.screening import label_and_measure, label_rows
 from hornbook.cluster._centres.seeding import Seeder, local_search
@@ -106,7 +116,12 @@ class _Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
     @fitted
     def predict(self, X: Any) -> Indices:
         """Return each row's nearest centre, the first of them on a tie."""
-        return label_rows(self._metric, check_features(self, X, reset=False), self.cluster_centers_)
+        X = check_features(self, X, reset=False, scan=False)
+        try:
+            return label_rows(self._metric, X, self.cluster_centers_)
+        except ValueError:
+            refuse_non_finite(self, X)
+            raise
 
     @fitted
     def transform(self, X: Any) -> Matrix:
@@ -284,8 +299,7 @@ def _generator(seed: int | np.random.RandomState | None) -> np.random.Generator:
 
 def _check_range(X: Array, cost: float) -> None:
     """Refuse values whose squares float64 cannot hold: all distances would look alike."""
-    if not math.isfinite(cost):
-        raise ValueError("The distances in X overflow float64. Rescale X first.")
+    refuse_overflow(cost)
     if cost < 1e-290 and 0 < max(float(X.max()), -float(X.min())) < 1e-140:
         raise ValueError("The distances in X underflow float64. Rescale X first.")
 

@@ -187,7 +187,8 @@ def rows_of(X: Array, weights: Vector, n_centres: int) -> LocalRows:
     """Cut X into blocks that each outweigh a tally, even when the bounds spare most rows."""
     n_rows, n_columns = X.shape
     work = n_rows * (n_centres * n_columns + 256)
-    n_blocks = max(min(work >> 26, n_rows // (64 * n_centres)), 1 + (X.size >> 22))
+    n_blocks = min(max(work >> 26, X.size >> 19), n_rows // (64 * n_centres))
+    n_blocks = max(n_blocks, 1 + (X.size >> 23))
     if work > 1 << 23:
         n_blocks += n_blocks % 2
     return LocalRows(X, None, weights, block_rows=-(-n_rows // n_blocks), dtype=X.dtype)

@@ -35,6 +35,12 @@ class Nearest(NamedTuple):
     second: Vector
 
 
+def refuse_overflow(cost: float) -> None:
+    """Raise a ValueError unless a cost is finite: all the centres would look alike."""
+    if not cost < np.inf:
+        raise ValueError("The distances in X overflow float64. Rescale X first.")
+
+
 @jit(inline=True)
 def two_least(
     term: Any, panels: Array, panel: int, points: Array, start: Any, every: Array

@@ -18,8 +18,16 @@ from hornbook._runtime.jit import jit
 from hornbook._runtime.simd import fma, store
 from hornbook._runtime.strips import STRIP32, load_strip, spread
 from hornbook._runtime.threads import blocks, parallel_map
+from hornbook._runtime.transpose import SIDE, load_centred, store_transposed
 from hornbook.cluster._centres.bounds import Bounds, prefetch_row, rounded_down, rounded_up
-from hornbook.cluster._centres.nearest import SQUARED, Metric, nearest, two_least
+from hornbook.cluster._centres.nearest import (
+    SQUARED,
+    Metric,
+    Nearest,
+    nearest,
+    refuse_overflow,
+    two_least,
+)
 
 # Covers whatever underflows in float32, once the centres are scaled to about 1.
 _UNDERFLOW = 1e-30
@@ -59,11 +67,17 @@ def worth_screening(n_rows: int, n_columns: int, n_centres: int) -> bool:
 
 @jit(inline=True)
 def _gather(X: Array, rows: Indices, screen: Screen, panel: Array) -> None:
-    # Column by column, so that the rows' cache misses overlap.
-    for column in range(X.shape[1]):
-        origin = screen.origin[column]
-        for place in range(len(rows)):
-            panel[0, column, place] = (X[np.uint64(rows[place]), column] - origin) * screen.scale
+    """Pack the `rows` of X, centred and scaled, into a panel."""
+    n_columns, origin, scale = X.shape[1], screen.origin, screen.scale
+    n_in_squares = len(rows) // SIDE * SIDE if n_columns >= SIDE else 0
+    for first in range(0, n_in_squares, SIDE):
+        for start in range(0, n_columns, SIDE):
+            column = min(start, n_columns - SIDE)  # The last square overlaps the one before.
+            square = load_centred(X, rows[first:], column, origin, scale)
+            store_transposed(panel, column * STRIP32 + first, STRIP32, square)
+    for column in range(n_columns):
+        for place in range(np.uint64(n_in_squares), np.uint64(len(rows))):
+            panel[0, column, place] = (X[np.uint64(rows[place]), column] - origin[column]) * scale
 
 
 @jit(allocates=False)
@@ -116,34 +130,51 @@ def relabel(X: Array, rows: Indices, screen: Screen, bounds: Bounds) -> None:
     found = np.empty((4 + (n_lower if n_lower > 1 else 0), STRIP32), np.float32)
     unproved = rows[: _screen(X, rows, screen, bounds, panel, found)]
     if len(unproved):
-        exact = nearest(SQUARED, pack(X[unproved]), len(unproved), screen.centres)
+        exact = _exactly(SQUARED, X[unproved], screen.centres)
         bounds.set_exactly(unproved, exact.labels, np.sqrt(exact.least), np.sqrt(exact.second))
 
 
+def _exactly(metric: Metric, X: Array, centres: Matrix) -> Nearest:
+    found = nearest(metric, pack(X), len(X), centres)
+    refuse_overflow(found.least.max())
+    return found
+
+
 def label_rows(metric: Metric, X: Array, centres: Matrix) -> Indices:
-    """Return the nearest centre of each row of X, in any layout, holding little besides."""
+    """Return the nearest centre of each row of X, in any layout, holding little besides.
+
+    A row at no finite distance from any centre, as one with a NaN is, raises a ValueError.
+    """
     labels = np.empty(len(X), np.int32)
     screened = metric.power == 2 and worth_screening(*X.shape, len(centres))
     screen = Screen.of(centres) if screened else None
 
     def label(rows: slice) -> None:
-        n_rows = rows.stop - rows.start
         if screen is None:
-            labels[rows] = nearest(metric, pack(X[rows]), n_rows, centres).labels
+            labels[rows] = _exactly(metric, X[rows], centres).labels
         else:
+            n_rows = rows.stop - rows.start
             bounds = Bounds.unknown(n_rows)
             relabel(frozen(X[rows], X.dtype), np.arange(n_rows, dtype=np.int32), screen, bounds)
             labels[rows] = bounds.labels
 
-    parallel_map(label, blocks(len(X), X.shape[1] + 8 + centres.size / 32, multiple=STRIP32))
+    row_cost = X.shape[1] / 2 + 8 + centres.size / 64
+    parallel_map(label, blocks(len(X), row_cost, multiple=STRIP32))
     return labels
+
+
+@jit(sums=True)
+def _measure_own(X: Array, centres: Matrix, labels: Indices, power: int, costs: Vector) -> None:
+    for row in range(len(X)):
+        cost = 0.0
+        for column in range(X.shape[1]):
+            gap = abs(X[row, column] - centres[np.uint64(labels[row]), column])
+            cost += gap * gap if power == 2 else gap
+        costs[row] = cost
 
 
 def label_and_measure(metric: Metric, X: Array, centres: Matrix) -> tuple[Indices, Vector]:
     """Return the nearest centre of each row of a block, and the row's cost there."""
-    labels = label_rows(metric, X, centres)
-    gaps = centres.take(labels, axis=0)
-    gaps -= X
-    if metric.power == 2:
-        return labels, np.einsum("ij,ij->i", gaps, gaps)
-    return labels, np.einsum("ij->i", np.abs(gaps))
+    labels, costs = label_rows(metric, X, centres), np.empty(len(X))
+    _measure_own(frozen(X, X.dtype), centres, labels, metric.power, costs)
+    return labels, costs

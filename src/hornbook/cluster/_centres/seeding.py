@@ -126,14 +126,18 @@ def local_search(partition: Partition, seeder: Seeder, n_centres: int) -> Matrix
         return lloyd(partition, centres, _SETTLING_STEPS, _LEAST_GAIN)
 
     best = settled(seeder.plus_plus(n_centres, TILE_ROWS))
+    least_gain = min(_LEAST_GAIN, 0.2 / n_centres)  # One centre's worth shrinks with their number.
     n_spare = (n_centres + 1) // 2 if n_centres > 1 else 0
     while n_spare and best.costs[-1] > 0:
         crowd = settled(seeder.extended(best.centres, n_spare))
         trial = settled(_thinned(partition.metric, crowd, n_centres))
-        if not trial.costs[-1] < (1 - _LEAST_GAIN) * best.costs[-1]:
-            n_spare //= 3
-        if trial.costs[-1] < best.costs[-1]:
+        gain = 1 - trial.costs[-1] / best.costs[-1]
+        if gain > 0:
             best = trial
+        if gain < -least_gain:  # The merges broke more than the spare centres mended.
+            n_spare //= 3
+        elif not gain > least_gain:
+            break
     return best.centres
 
 
