@@ -102,7 +102,7 @@ def _spreads(X: Matrix, weights: Vector) -> Vector:
 
 def _ladder(smoother: Smoother, positions: Indices, X: Matrix, spreads: Vector) -> Vector:
     """Return levels from where a fit is all but global down to where it is the nearest row."""
-    _, gaps = smoother.leave_one_out(positions, np.array([1e-100]), Method("box", 0))
+    _, gaps = smoother.leave_one_out(positions, np.array([1e-100]), Method("gaussian", 0))
     small_gap = np.sort(gaps)[len(gaps) // 10]
     if small_gap == 0:
         # Rows that share their X hide the gaps between rows; those within a column are smaller.
