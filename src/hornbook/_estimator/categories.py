@@ -64,15 +64,12 @@ def check_mixed_rows(estimator: Any, X: Any, *, reset: bool, extend: bool = Fals
     The result is a matrix or `CodedRows`, for callers that only slice blocks of rows. With
     `extend`, new values join `categories_`, which changes the codes of the others.
     """
+    if not reset and estimator.categories_ is None:
+        return check_features(estimator, X, reset=False, scan=False)
     frame = nw.from_native(X, eager_only=True) if nw.dependencies.is_into_dataframe(X) else None
-    if reset:
+    if reset and (spec := _categorical_columns(estimator, frame)) is None:
         estimator.categories_ = None
-        spec = estimator.categorical_features
-        if isinstance(spec, str):
-            spec = None if frame is None else [dtype in _WORDS for dtype in frame.schema.dtypes()]
-            spec = spec if spec and any(spec) else None
-    if (spec if reset else estimator.categories_) is None:
-        return check_features(estimator, X, reset=reset, scan=False)
+        return check_features(estimator, X, reset=True, scan=False)
 
     is_float_matrix = isinstance(X, np.ndarray) and X.dtype.kind == "f"
     if is_float_matrix:
@@ -115,6 +112,14 @@ def category_codes(column: Array, known: Array) -> Vector:
         return np.where(known[codes] == column, codes, np.nan)
     code_of = {value: float(code) for code, value in enumerate(known.tolist())}
     return np.fromiter(map(code_of.get, column.tolist(), repeat(np.nan)), np.float64, len(column))
+
+
+def _categorical_columns(estimator: Any, frame: Any) -> Any:
+    """Return `categorical_features`, with "from_dtype" settled as a mask or None."""
+    if not isinstance(estimator.categorical_features, str):
+        return estimator.categorical_features
+    is_text = [] if frame is None else [dtype in _WORDS for dtype in frame.schema.dtypes()]
+    return is_text if any(is_text) else None
 
 
 def _coded(estimator: Any, columns: list[_Column], n_rows: int) -> Array:
