@@ -1,13 +1,14 @@
 """Checks on X, y and sample weights.
 
-scikit-learn's checks cost more than a small fit does, so input that is already a plain
-float array takes a short cut. Everything else goes through them, for the messages that
+scikit-learn's checks cost more than a small fit does, so a plain array or frame of
+numbers takes a short cut. Everything else goes through them, for the messages that
 users know.
 """
 
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 from scipy.sparse import issparse
 from sklearn.utils import check_array, column_or_1d, get_tags
 from sklearn.utils.validation import validate_data
@@ -29,23 +30,49 @@ def check_features(estimator: Any, X: Any, *, reset: bool, scan: bool = True) ->
     An estimator whose ``input_tags.sparse`` is set gets sparse input as a SciPy CSR matrix
     that names no cell twice. Any other refuses it.
     """
-    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in _FLOATS
-    if is_plain and not hasattr(estimator, "feature_names_in_"):
-        if reset:
-            estimator.n_features_in_ = X.shape[1]
-        is_plain = X.shape[1] == estimator.n_features_in_
-    else:
-        is_plain = False
-    if not is_plain:
+    matrix, names = _plain_matrix(X)
+    known = getattr(estimator, "feature_names_in_", None)
+    if matrix is not None and reset:
+        estimator.n_features_in_ = matrix.shape[1]
+        vars(estimator).pop("feature_names_in_", None)
+        if names is not None:
+            estimator.feature_names_in_ = np.array(names, dtype=object)
+    elif (
+        matrix is None
+        or matrix.shape[1] != estimator.n_features_in_
+        or names != (None if known is None else known.tolist())
+    ):
         refuse_unwanted_sparse(estimator, X)
         X = validate_data(
             estimator, X, reset=reset, dtype=_FLOATS, accept_sparse="csr", ensure_all_finite=False
         )
-        X = well_formed(X) if issparse(X) else X
-    matrix: Array = X
+        matrix = well_formed(X) if issparse(X) else X
     if scan:
         refuse_non_finite(estimator, matrix)
     return matrix
+
+
+def _plain_matrix(X: Any) -> tuple[Any, list[str] | None]:
+    """Return an array, or a frame of numbers, as floats with its names; None for other input."""
+    names = None
+    if type(X) is not np.ndarray:
+        is_pandas = is_pandas_dataframe(X)
+        kinds = set(X.dtypes) if is_pandas or is_polars_dataframe(X) else None
+        if not (kinds and all(map(_is_number, kinds))):
+            return None, None
+        names = X.columns.tolist() if is_pandas else X.columns
+        if len({name for name in names if type(name) is str}) < len(names):
+            return None, None
+        X = X.to_numpy(np.result_type(*kinds)) if is_pandas else X.to_numpy()
+    if X.ndim != 2 or X.size == 0 or not _is_number(X.dtype):
+        return None, None
+    return (X if X.dtype in _FLOATS else X.astype(np.float64)), names
+
+
+def _is_number(dtype: Any) -> bool:
+    if isinstance(dtype, np.dtype):
+        return dtype.kind in "fiub"
+    return hasattr(dtype, "is_float") and (dtype.is_float() or dtype.is_integer())
 
 
 def refuse_unwanted_sparse(estimator: Any, X: Any) -> None:

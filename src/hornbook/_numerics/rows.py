@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from scipy.sparse import issparse
 
 from hornbook._numerics.sparse import sparse_rows
-from hornbook._runtime.arrays import Array, Vector, frozen
+from hornbook._runtime.arrays import Array, Indices, Vector, frozen
 from hornbook._runtime.threads import BLOCK_COST, parallel_reduce
 
 Summary = TypeVar("Summary")
@@ -44,6 +44,9 @@ class RowSource(Protocol):
 
     def thinned(self, step: int) -> "RowSource":
         """Return every `step`-th row or so, as a source on which a pass is cheaper."""
+
+    def narrowed(self, columns: Indices) -> "RowSource":
+        """Return the same rows with only the given columns."""
 
     def reduce(
         self,
@@ -89,6 +92,10 @@ class LocalRows(NamedTuple):
         y = None if self.y is None else self.y[::step]
         return self._replace(X=self.X[::step], y=y, weights=self.weights[::step])
 
+    def narrowed(self, columns: Indices) -> "LocalRows":
+        """Return a copy of the given columns."""
+        return self._replace(X=self.X[:, columns] if issparse(self.X) else self.X.take(columns, 1))
+
     def reduce(
         self,
         summarise: Callable[..., Summary],
@@ -125,6 +132,9 @@ class LocalRows(NamedTuple):
 
     def block(self, rows: slice) -> Block:
         """Return some consecutive rows in normal form; without targets, y is empty."""
-        X = sparse_rows(self.X, rows) if issparse(self.X) else frozen(self.X[rows], self.dtype)
         y = np.empty(0) if self.y is None else frozen(self.y[rows], self.y.dtype)
-        return Block(X, y, frozen(self.weights[rows]), rows.start)
+        return Block(self.cells(rows), y, frozen(self.weights[rows]), rows.start)
+
+    def cells(self, rows: slice) -> Any:
+        """Return the X of a block."""
+        return sparse_rows(self.X, rows) if issparse(self.X) else frozen(self.X[rows], self.dtype)

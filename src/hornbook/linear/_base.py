@@ -1,0 +1,54 @@
+"""What the linear estimators share: sparse input, and scores that are linear in a row."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from hornbook._estimator.base import Estimator
+from hornbook._estimator.inputs import refuse_non_finite, weights_or_ones
+from hornbook._numerics.products import scores
+from hornbook._numerics.rows import LocalRows
+from hornbook._runtime.arrays import Array, Matrix, Vector
+from hornbook._runtime.threads import parallel_map
+
+
+class LinearModel(Estimator):
+    """The base of the linear estimators."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @contextmanager
+    def _watching_for_non_finite(self, X: Any) -> Iterator[None]:
+        """Name the cause when a solver meets NaN or infinity, which spares a scan of X."""
+        try:
+            with np.errstate(over="ignore", invalid="ignore"):
+                yield
+        except FloatingPointError:
+            refuse_non_finite(self, X)
+            raise ValueError(
+                "The data holds values whose squares or products overflow: "
+                "rescale it to magnitudes below 1e150."
+            ) from None
+
+    def _map_scores(
+        self, X: Any, slopes: Matrix, intercepts: Vector, finish: Callable[[Matrix], Array]
+    ) -> Array:
+        """Join `finish` of each block's scores, which have one row for each output."""
+        if slopes.shape != (len(intercepts), X.shape[1]):
+            raise ValueError("The shapes of coef_ and intercept_ do not fit the columns of X.")
+        rows = LocalRows(X, None, weights_or_ones(None, X.shape[0]))
+
+        def finished(cut: slice) -> Array:
+            block_scores = scores(rows.cells(cut), None, slopes, intercepts)
+            if not np.isfinite(block_scores).all():
+                raise FloatingPointError
+            return finish(block_scores)
+
+        with self._watching_for_non_finite(X):
+            parts = parallel_map(finished, rows.cuts(1 + len(slopes) / 4))
+        return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(parts)

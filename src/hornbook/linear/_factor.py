@@ -1,0 +1,140 @@
+"""A triangular factor of a Gram matrix that reveals which columns are dependent.
+
+Cholesky's method is tried first, in O(p³). Squaring the data has cost the Gram matrix
+half its digits, so it can only suspect a column of being dependent: one pass over the rows
+then confirms it. If the columns are nearly but not truly dependent, the factor comes from
+a QR decomposition of the rows themselves, block by block. Units affect no decision.
+"""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from hornbook._numerics.cholesky import unit_diagonal
+from hornbook._numerics.rows import Block, RowSource
+from hornbook._numerics.sparse import SparseRows
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
+from hornbook.linear._passes import Centre, gram_times
+
+EPSILON = float(np.finfo(np.float64).eps)
+# Up to here, a solve with Cholesky's factor has digits enough for refinement to add the rest.
+_WORST_CONDITION = 1e11
+# A column is dependent if others leave less than this share of its length unexplained.
+_DEPENDENT = 1e-13
+
+
+class Factor(NamedTuple):
+    """RᵀR is the Gram matrix of `columns`; the others are combinations of these."""
+
+    columns: Indices
+    triangle: Matrix
+    null: Matrix
+    """For each dependent column, a row of coefficients that gives zero scores."""
+    condition: float
+    """An estimate of the condition number of RᵀR, with its diagonal scaled to one."""
+
+    def solve(self, right: Matrix) -> Matrix:
+        """Solve for each row of `right`, leaving zero in the dependent columns."""
+        solution = np.zeros(right.shape)
+        if len(self.columns):
+            solution[:, self.columns] = lapack.dpotrs(self.triangle, right[:, self.columns].T)[0].T
+        return solution
+
+    def variances(self, points: Matrix, centre: Vector) -> Vector:
+        """Return aᵀG⁻¹a for each a = point - centre: infinite if the data cannot tell it."""
+        moved = points - centre
+        whitened = linalg.solve_triangular(self.triangle, moved[:, self.columns].T, trans="T")
+        rounding = 1e-9 * (np.abs(points) + np.abs(centre)) @ np.abs(self.null.T)
+        determined = (np.abs(moved @ self.null.T) <= rounding).all(axis=1)
+        return np.where(determined, np.square(whitened).sum(axis=0), np.inf)
+
+
+def factor_gram(gram: Matrix) -> Factor:
+    """Factor a Gram matrix, taking as dependent the columns that it cannot tell apart."""
+    scaled, scale = unit_diagonal(gram)
+    triangle, failed = lapack.dpotrf(scaled, overwrite_a=True)
+    if not failed:
+        factor = _split(triangle, np.arange(len(gram)), len(gram), scale)
+        if factor.condition < _WORST_CONDITION:
+            return factor
+    scaled, _ = unit_diagonal(gram)
+    triangle, order, rank, _ = lapack.dpstrf(scaled, tol=1 / _WORST_CONDITION, overwrite_a=True)
+    return _split(np.triu(triangle), order - 1, rank, scale)
+
+
+def factor_rows(
+    rows: RowSource, centre: Centre, weight: float, gram: Matrix, alpha: float
+) -> Factor:
+    """Factor ``gram + alpha I``, going back to the rows where the Gram matrix is in doubt."""
+    penalised = gram.copy()
+    penalised.flat[:: len(gram) + 1] += alpha
+    factor = factor_gram(penalised)
+    trusted = factor.condition < _WORST_CONDITION
+    if trusted and not len(factor.null):
+        return factor
+    # A column far from zero was rounded, when it was stored, by more than its spread suggests.
+    noise = _DEPENDENT * np.sqrt(penalised.diagonal().clip(0))
+    noise += EPSILON * np.sqrt(weight) * np.abs(centre.point)
+    if trusted and not alpha:
+        products, lengths = gram_times(rows, centre, factor.null)
+        correction = factor.solve(products)
+        unexplained = lengths - np.vecdot(correction, products)
+        if (unexplained <= (np.abs(factor.null) @ noise) ** 2).all():
+            return factor._replace(null=_without_dust(factor.null - correction, noise))
+    return _factor_by_qr(rows, centre, alpha, noise)
+
+
+def _factor_by_qr(rows: RowSource, centre: Centre, alpha: float, noise: Vector) -> Factor:
+    width = rows.shape[1]
+    triangle = rows.reduce(_block_triangle, _stacked, centre, summary_size=2 * width**2)
+    triangle = _stacked(triangle, np.sqrt(alpha) * np.eye(width))
+    scale = np.divide(1.0, noise, out=np.zeros(width), where=noise > 0)
+    triangle, order = linalg.qr(triangle * scale, mode="r", pivoting=True)
+    return _split(triangle, order, int((np.abs(triangle.diagonal()) > 1).sum()), scale)
+
+
+def _block_triangle(block: Block, centre: Centre) -> Matrix:
+    is_sparse = isinstance(block.X, SparseRows)
+    X = block.X.to_scipy() if is_sparse else block.X
+
+    def piece(start: int) -> Matrix:
+        rows = slice(start, start + length)
+        cells = X[rows].toarray() if is_sparse else X[rows]
+        if centre.origin is not None:
+            cells = cells - centre.origin - centre.offset
+        return cells * np.sqrt(block.weights[rows, None])
+
+    length = max(1024, 2 * X.shape[1])
+    return reduce(_stacked, map(piece, range(0, X.shape[0], length)), np.empty((0, X.shape[1])))
+
+
+def _stacked(upper: Matrix, lower: Matrix) -> Matrix:
+    return np.linalg.qr(np.vstack([upper, lower]), mode="r")
+
+
+def _split(triangle: Matrix, order: Array, rank: int, scale: Vector) -> Factor:
+    """Turn a pivoted factor of the scaled columns into a Factor in their own units."""
+    order = order.astype(np.int64)
+    columns, others = order[:rank], order[rank:]
+    leading = np.asfortranarray(triangle[:rank, :rank])
+    null = np.zeros((len(others), len(order)))
+    if len(others):
+        null[np.arange(len(others)), others] = 1.0
+        null[:, columns] = -linalg.solve_triangular(leading, triangle[:rank, rank:]).T
+        null = _without_dust(null, 1.0) * np.where(scale > 0, scale, 1.0)
+    lengths = np.sqrt(np.vecdot(leading.T, leading.T))
+    leading /= lengths
+    # The largest eigenvalue is rarely far from 1, next to the smallest.
+    inverse_norm = lapack.dpocon(leading, 1.0)[0] if rank else 1.0
+    leading *= lengths / scale[columns]
+    return Factor(columns, leading, null, 1 / max(float(inverse_norm), 1e-300))
+
+
+def _without_dust(null: Matrix, lengths: Vector | float) -> Matrix:
+    """Zero the rounding errors, which would tie unrelated columns into a dependence."""
+    shares = np.abs(null) * lengths
+    dust = shares < 10 * _DEPENDENT * shares.max(axis=1, keepdims=True)
+    return np.where(dust, 0.0, null)

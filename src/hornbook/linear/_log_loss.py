@@ -1,0 +1,187 @@
+"""The log loss of a linear classifier, its gradient and its curvature, in one pass.
+
+Parameters have a row for each class: the slopes, then the score at the origin. With two
+classes the first is held at zero, and has no row.
+
+The Hessian is a sum over pairs of classes a, b of Gram matrices weighted by pₐ·p_b. Every
+term is positive, so nothing cancels when a probability nears 1. It costs O(n p²) a pair.
+"""
+
+from enum import Enum
+from operator import iadd
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbook._numerics.gram import grams
+from hornbook._numerics.products import column_sums, scores, squares
+from hornbook._numerics.rows import Block, RowSource
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
+from hornbook._runtime.jit import jit
+
+
+class Bend(Enum):
+    """How much of the curvature a pass measures."""
+
+    NONE = 0
+    DIAGONAL = 1
+    FULL = 2
+
+
+class Point(NamedTuple):
+    """The loss, without any penalty, at some parameters."""
+
+    parameters: Matrix
+    loss: float
+    gradient: Matrix
+    bend: Bend
+    curvature: Array
+    """In full, the Gram matrix of each pair of classes. The diagonal is each class's
+    curvature-weighted sums of the columns, and of their squares."""
+
+
+class LogLoss(NamedTuple):
+    """The weighted log loss of some rows, whose y are class codes."""
+
+    rows: RowSource
+    n_classes: int
+    origin: Vector | None
+    """The point from which rows are measured; None if there is no intercept."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of the parameters."""
+        return (1 if self.n_classes == 2 else self.n_classes), self.rows.shape[1] + 1
+
+    def at(self, parameters: Matrix, bend: Bend = Bend.NONE) -> Point:
+        """Measure the loss in one pass."""
+        n_cells = max(1, self.rows.n_cells)
+        size = parameters.size * (1 + (bend is Bend.FULL) * self.shape[1] * (self.n_classes // 2))
+        # A cell takes about 0.4 ns to read.
+        effort = self.nanoseconds(bend) / (0.4 * n_cells) if self.n_classes > 2 else 1.0
+        loss, gradient, curvature = self.rows.reduce(
+            _block_terms,
+            _add_terms,
+            self.origin,
+            parameters,
+            bend,
+            effort=max(effort, self.nanoseconds(bend) / (1.2 * n_cells)),
+            summary_size=size // 8 if self.n_classes > 2 else size,
+        )
+        if self.origin is None:
+            gradient[:, -1] = 0.0
+        return Point(parameters, loss, gradient, bend, curvature)
+
+    def nanoseconds(self, bend: Bend) -> float:
+        """Return the rough time of a pass on one core. Only ratios of these times matter."""
+        (n_rows, width), n_cells = self.rows.shape, self.rows.n_cells
+        is_sparse = n_cells < n_rows * width
+        n_outputs, n_pairs = self.shape[0], self.n_classes * (self.n_classes - 1) // 2
+        per_cell = 2.0 * n_outputs if is_sparse else 0.4 + 0.15 * n_outputs
+        time = n_cells * per_cell + 4.0 * n_rows * self.n_classes
+        if bend is Bend.FULL:
+            per_row = (n_cells / n_rows + 2) ** 2 if is_sparse else (width + 14) ** 2 / 100
+            time += n_pairs * n_rows * per_row
+        return time
+
+    def narrowed(self, columns: Indices) -> "LogLoss":
+        """Return the loss of a model that uses only the given columns."""
+        origin = None if self.origin is None else self.origin[columns]
+        return LogLoss(self.rows.narrowed(columns), self.n_classes, origin)
+
+    def largest_change(self, step: Matrix) -> float:
+        """Return the most that `step` changes any row's log odds between two classes."""
+        return self.rows.reduce(_block_change, max, self.origin, step)
+
+
+def class_weights(rows: RowSource, n_classes: int) -> Vector:
+    """Return the total weight of each class."""
+    return rows.reduce(_block_class_weights, iadd, n_classes)
+
+
+def _block_class_weights(block: Block, n_classes: int) -> Vector:
+    return np.bincount(block.y, block.weights, n_classes).astype(np.float64)
+
+
+def below_the_top(class_scores: Matrix) -> Matrix:
+    """Return each class's score less the row's highest, so that none overflows `exp`."""
+    if len(class_scores) > 1:
+        return np.subtract(class_scores, class_scores.max(axis=0), out=class_scores)
+    both = np.empty((2, class_scores.shape[1]))
+    np.minimum(class_scores[0], 0.0, out=both[1])
+    np.subtract(both[1], class_scores[0], out=both[0])
+    return both
+
+
+def _block_scores(block: Block, origin: Vector | None, parameters: Matrix) -> Matrix:
+    return below_the_top(scores(block.X, origin, parameters[:, :-1], parameters[:, -1]))
+
+
+def _block_change(block: Block, origin: Vector | None, step: Matrix) -> float:
+    return -float(_block_scores(block, origin, step).min(where=block.weights > 0, initial=0.0))
+
+
+def _block_terms(
+    block: Block, origin: Vector | None, parameters: Matrix, bend: Bend
+) -> tuple[float, Matrix, Array]:
+    X, codes, weights, _ = block
+    residuals = _block_scores(block, origin, parameters)
+    chances, excess = np.exp(residuals), np.empty(len(codes))
+    shortfall = _normalise(residuals, chances, excess, codes, weights)
+    loss = shortfall + float(np.log1p(excess, out=excess) @ weights)
+    gradient = column_sums(X, origin, residuals[-len(parameters) :])
+
+    curvature = np.empty(0)
+    if bend is Bend.DIAGONAL:
+        others = chances[:1] if len(parameters) == 1 else 1 - chances
+        bends = chances[-len(parameters) :] * others * weights
+        sums = column_sums(X, origin, bends), column_sums(squares(X, origin), None, bends)
+        curvature = np.stack(sums)
+    elif bend is Bend.FULL:
+        curvature = _pair_grams(block, origin, np.sqrt(chances, out=chances), residuals)
+    return loss, gradient, curvature
+
+
+def _pair_grams(block: Block, origin: Vector | None, roots: Matrix, scratch: Matrix) -> Array:
+    """Return the Gram matrices of the pairs (0, 1), (0, 2), ... (1, 2), and so on."""
+    n_classes, width = len(roots), block.X.shape[1] + 1
+    row_roots = np.sqrt(block.weights)
+    result = np.empty((n_classes * (n_classes - 1) // 2, width, width))
+    done = 0
+    for first in range(n_classes - 1):
+        pairs = np.multiply(roots[first + 1 :], roots[first] * row_roots, out=scratch[first + 1 :])
+        result[done : done + len(pairs)] = grams(block.X, origin, pairs)
+        done += len(pairs)
+    return result
+
+
+def _add_terms(
+    left: tuple[float, Matrix, Array], right: tuple[float, Matrix, Array]
+) -> tuple[float, Matrix, Array]:
+    return left[0] + right[0], iadd(left[1], right[1]), iadd(left[2], right[2])
+
+
+@jit(allocates=False)
+def _normalise(
+    lowered: Matrix, powers: Matrix, excess: Vector, codes: Array, weights: Vector
+) -> float:
+    """Turn `lowered` scores into weighted residuals, and their `powers` into probabilities.
+
+    A row's loss is log1p of its `excess`, plus how far its own class lies below the top.
+    Return the weighted sum of the latter. The other classes are summed apart from the row's
+    own, so that a loss or residual near zero keeps its digits.
+    """
+    shortfall = 0.0
+    for row in range(len(codes)):
+        own, weight = codes[row], weights[row]
+        shortfall -= weight * lowered[own, row]
+        others = 0.0
+        for label in range(len(powers)):
+            others += powers[label, row] * (label != own)
+        excess[row] = others + (powers[own, row] - 1.0)
+        share = 1.0 / (others + powers[own, row])
+        for label in range(len(powers)):
+            powers[label, row] *= share
+            lowered[label, row] = weight * powers[label, row]
+        lowered[own, row] = -weight * others * share
+    return shortfall

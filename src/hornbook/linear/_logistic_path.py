@@ -1,0 +1,186 @@
+"""Logistic regression along a path of penalties: where to start, and what the end means.
+
+The first fit starts from a fit to a thin sample of the rows, and each later one from the
+last. A wide L1 problem is solved on a growing set of columns. Without a penalty there may
+be no optimum, which is tested for.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbook._numerics.rows import RowSource
+from hornbook._runtime.arrays import Matrix, Vector
+from hornbook.linear._curvature import hessian
+from hornbook.linear._factor import factor_gram
+from hornbook.linear._log_loss import Bend, LogLoss, Point, class_weights
+from hornbook.linear._newton import Descent, Limits, Penalty, descend, first_bend, hessian_price
+from hornbook.linear._passes import find_origin, require_finite
+
+# A prime, so that rows in a repeating order are still sampled from every class.
+_THINNING = 17
+
+
+class Inference(NamedTuple):
+    """What the summary of an unpenalised fit needs."""
+
+    standard_errors: Matrix
+    """For each class against the first: those of the slopes, then of the intercept."""
+    weight: float
+    null_loss: float
+
+
+class LogisticFit(NamedTuple):
+    """A solution, with a row of slopes for each class, or one row for two classes."""
+
+    slopes: Matrix
+    intercepts: Vector
+    objective: float
+    decrement: float
+    n_iter: int
+    converged: bool
+    separated: bool
+    inference: Inference | None
+
+
+def logistic_path(
+    rows: RowSource,
+    n_classes: int,
+    fit_intercept: bool,
+    penalties: Iterable[Penalty],
+    limits: Limits,
+) -> Iterator[LogisticFit]:
+    """Yield the fit for each penalty. Every class must have some weight."""
+    loss = LogLoss(rows, n_classes, find_origin(rows) if fit_intercept else None)
+    totals = class_weights(rows, n_classes)
+    end: Descent | None = None
+    for penalty in penalties:
+        if end is None:
+            point = measured = _start(loss, penalty, totals)
+        elif first_bend(loss, penalty) is Bend.FULL and end.measured.bend is not Bend.FULL:
+            point = measured = loss.at(end.point.parameters, Bend.FULL)
+        else:
+            point, measured = end.point, end.measured
+
+        separated, inference = False, None
+        if penalty.lasso and _is_wide(loss, penalty):
+            end = _descend_on_few_columns(loss, penalty, point, limits)._replace(measured=measured)
+        elif any(penalty):
+            end = descend(loss, penalty, point, measured, limits)
+        else:
+            end, separated = _descend_unpenalised(loss, point, measured, limits, totals.sum())
+            if end.point.bend is Bend.FULL and not separated:
+                errors = _standard_errors(loss, end.point)
+                inference = Inference(errors, float(totals.sum()), _null_fit(loss, totals)[1])
+
+        slopes, intercepts = end.point.parameters[:, :-1].copy(), end.point.parameters[:, -1].copy()
+        if loss.origin is not None:
+            intercepts -= slopes @ loss.origin
+        if n_classes > 2:
+            intercepts -= intercepts.mean()
+        outcome = end.decrement, end.n_iter, end.converged, separated, inference
+        yield LogisticFit(slopes, intercepts, penalty.objective(end.point), *outcome)
+
+
+def _null_fit(loss: LogLoss, totals: Vector) -> tuple[Matrix, float]:
+    """Return the best parameters that ignore the columns, and their loss."""
+    parameters = np.zeros(loss.shape)
+    if loss.origin is None:
+        return parameters, float(totals.sum()) * math.log(len(totals))
+    logs = np.log(totals / totals.sum())
+    parameters[:, -1] = logs[1] - logs[0] if len(totals) == 2 else logs - logs.mean()
+    return parameters, -float(totals @ logs)
+
+
+def _start(loss: LogLoss, penalty: Penalty, totals: Vector) -> Point:
+    parameters, null_loss = _null_fit(loss, totals)
+    bend = first_bend(loss, penalty)
+    if loss.rows.shape[0] > _THINNING * max(1000, 20 * parameters.size):
+        sample = loss._replace(rows=loss.rows.thinned(_THINNING))
+        sample_totals = class_weights(sample.rows, loss.n_classes)
+        if sample_totals.all():
+            lighter = Penalty(penalty.ridge / _THINNING, penalty.lasso / _THINNING)
+            start = _start(sample, lighter, sample_totals)
+            guess = descend(sample, lighter, start, start, Limits(0.02, 15)).point
+            point = loss.at(guess.parameters, bend)
+            if penalty.objective(point) < null_loss:
+                require_finite(point.gradient, point.curvature)
+                return point
+    point = loss.at(parameters, bend)
+    require_finite(point.loss, point.gradient, point.curvature)
+    return point
+
+
+def _is_wide(loss: LogLoss, penalty: Penalty) -> bool:
+    n_rows, width = loss.rows.shape
+    return width > n_rows or (hessian_price(loss, penalty) == math.inf and width > n_rows / 8)
+
+
+def _descend_on_few_columns(
+    loss: LogLoss, penalty: Penalty, point: Point, limits: Limits
+) -> Descent:
+    """Fit the columns in use and those that most want to join, until no other wants to."""
+    chosen = point.parameters[:, :-1].any(axis=0)
+    end: Descent | None = None
+    n_iter, rough = 0, True
+    while True:
+        urge = (np.abs(point.gradient[:, :-1]).max(axis=0) - penalty.lasso) * ~chosen
+        n_willing = int((urge > 0).sum())
+        if end and ((not rough and not n_willing) or n_iter >= limits.max_iter):
+            converged = end.converged and not rough and not n_willing
+            return end._replace(point=point, n_iter=n_iter, converged=converged)
+        if rough:
+            chosen = point.parameters[:, :-1].any(axis=0)
+            rough = n_willing > chosen.sum() / 20
+        n_joining = min(max(1, n_willing), max(16, int(chosen.sum())))
+        chosen[np.argpartition(urge, -n_joining)[-n_joining:]] = True
+
+        kept = np.append(chosen, True)
+        narrow = loss.narrowed(np.flatnonzero(chosen))
+        start = narrow.at(point.parameters[:, kept], first_bend(narrow, penalty))
+        tol = max(limits.tol, 0.01) if rough else limits.tol
+        end = descend(narrow, penalty, start, start, Limits(tol, limits.max_iter - n_iter))
+        n_iter += max(1, end.n_iter)
+        parameters = np.zeros(loss.shape)
+        parameters[:, kept] = end.point.parameters
+        point = loss.at(parameters)
+
+
+def _descend_unpenalised(
+    loss: LogLoss, point: Point, measured: Point, limits: Limits, weight: float
+) -> tuple[Descent, bool]:
+    """Return the end, and whether the classes are separated, wholly or in part.
+
+    If a Newton step changes no row's log odds by 1 or more, the probabilities that it
+    predicts are positive and balance every column, which is possible only if an optimum
+    exists. Near an optimum the steps vanish, so a step that stays long means there is none.
+    """
+    n_iter = 0
+
+    def go_on(tol: float, max_iter: int) -> Descent:
+        nonlocal point, measured, n_iter
+        stage = Limits(tol, min(max_iter, limits.max_iter - n_iter), 1e-9 * weight)
+        end = descend(loss, Penalty(0.0, 0.0), point, measured, stage)
+        point, measured, n_iter = end.point, end.measured, n_iter + end.n_iter
+        return end._replace(n_iter=n_iter)
+
+    end = go_on(1e-4, limits.max_iter)
+    if end.converged and loss.largest_change(end.step) > 0.5:
+        end = go_on(0.0, 4)
+        if loss.largest_change(end.step) > 0.5:
+            return end, True
+    end = go_on(limits.tol, limits.max_iter)
+    return end, end.point.loss <= 1e-9 * weight
+
+
+def _standard_errors(loss: LogLoss, point: Point) -> Matrix:
+    n_contrasts, width = loss.n_classes - 1, loss.shape[1]
+    size = n_contrasts * width
+    factor = factor_gram(hessian(loss, point.curvature, 0.0)[-size:, -size:])
+    terms = np.eye(width)
+    if loss.origin is not None:
+        terms[-1, :-1] = -loss.origin
+    variances = factor.variances(np.kron(np.eye(n_contrasts), terms), np.zeros(size))
+    return np.sqrt(np.where(np.isinf(variances), np.nan, variances)).reshape(n_contrasts, width)

@@ -1,0 +1,153 @@
+import numpy as np
+import pytest
+from numpy.random import default_rng
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.exceptions import ConvergenceWarning
+
+from hornbook import LogisticRegression
+from tests.reference import linear as naive
+from tests.support import assert_path_equals_separate_fits, two_blobs
+
+
+def problem(n_rows, n_columns, n_classes, density=0.6, seed=0):
+    random = default_rng(seed)
+    X = random.normal(size=(n_rows, n_columns)) * (random.random((n_rows, n_columns)) < density)
+    scores = X[:, :8] @ random.normal(size=(min(8, n_columns), n_classes))
+    return X, (scores + random.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+def assert_optimal(model, X, y, within=2e-6):
+    solution = X, y, model.coef_, model.intercept_, model.C, model.l1_ratio
+    assert naive.logistic_violation(*solution, model.fit_intercept) < within
+    assert model.objective_ == pytest.approx(naive.logistic_objective(*solution), rel=1e-9)
+    assert model.newton_decrement_ <= model.tol
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.4, 1.0])
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("shape", [(150, 6), (40, 90)])
+def test_the_conditions_for_an_optimum_hold(shape, n_classes, l1_ratio, fit_intercept, form):
+    X, y = problem(*shape, n_classes)
+    model = LogisticRegression(C=0.7, l1_ratio=l1_ratio, fit_intercept=fit_intercept)
+    assert_optimal(model.fit(form(X), y), X, y)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.02, 1.0])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_too_many_columns_for_a_hessian(n_classes, l1_ratio):
+    X, y = problem(300, 2600, n_classes, density=0.02)
+    model = LogisticRegression(C=5, l1_ratio=l1_ratio).fit(sparse.csr_array(X), y)
+    assert_optimal(model, X, y)
+
+
+@pytest.mark.parametrize("correlation", [0, 30])
+def test_a_dear_hessian_is_put_off(correlation):
+    X, y = problem(1500, 30, 14)
+    X += correlation * X[:, :1]
+    assert_optimal(LogisticRegression().fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_it_solves_the_same_problem_as_scikit_learn(n_classes):
+    X, y = problem(200, 5, n_classes)
+    options = {"C": 0.3, "class_weight": "balanced", "tol": 1e-12}
+    theirs = linear_model.LogisticRegression(solver="newton-cg", **options).fit(X, y)
+    ours = LogisticRegression(**options).fit(X, y)
+    for name in ("predict_proba", "predict_log_proba", "decision_function", "predict"):
+        assert_allclose(getattr(ours, name)(X), getattr(theirs, name)(X), atol=1e-8)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_timestamp_column(form):
+    X, y = two_blobs(0, 200, 1, 3)
+    X = form(np.column_stack([X, 1.7e9 + default_rng(1).uniform(0, 3e7, 200)]))
+    model = LogisticRegression().fit(X, y)
+    assert model.objective_ == pytest.approx(28.6483, abs=5e-5)
+    assert model.score(X, y) == 0.965
+
+
+def test_unscaled_data_converges_with_the_defaults():
+    X, y = load_breast_cancer(return_X_y=True)
+    assert LogisticRegression().fit(X, y).objective_ == pytest.approx(53.7946, abs=5e-5)
+
+
+@pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+@pytest.mark.parametrize("C", [1e-6, 1.0, 1e8])
+def test_any_penalty_on_unscaled_data(load, l1_ratio, C):
+    X, y = load(return_X_y=True)
+    model = LogisticRegression(C=C, l1_ratio=l1_ratio).fit(X, y)
+    assert naive.logistic_violation(X, y, model.coef_, model.intercept_, C, l1_ratio) < 2e-6
+
+
+def test_without_a_penalty_units_change_nothing():
+    X, y = problem(200, 4, 3)
+    moved = X * [1e-12, 1, 1e12, 1e3] + [0, 1e6, 0, 1.7e9]
+    plain, other = (LogisticRegression(C=np.inf).fit(data, y) for data in (X, moved))
+    assert_allclose(other.predict_proba(moved), plain.predict_proba(X), atol=1e-8)
+
+
+def test_perfect_separation_is_reported():
+    X, y = [[0], [1], [2], [3]], [0, 0, 1, 1]
+    with pytest.warns(ConvergenceWarning, match="separated.*no optimum exists"):
+        model = LogisticRegression(C=np.inf).fit(X, y)
+    assert model.separated_
+    assert_array_equal(model.predict(X), y)
+    assert "separated" in model.summary().note
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("pure_level", [0, 1])
+def test_one_level_with_one_class_is_separation_too(n_classes, pure_level):
+    X, y = problem(400, 3, n_classes)
+    level = np.where(np.arange(400) < 5, pure_level, 1 - pure_level)
+    y[:5] = 1
+    with pytest.warns(ConvergenceWarning, match="separated"):
+        LogisticRegression(C=np.inf).fit(np.column_stack([X, level]), y)
+
+
+def test_a_close_call_or_a_far_row_is_not_separation():
+    X = np.array([-1e6, 0, 1, 1.5001, 1.5, 2, 3, 1e6])[:, None]
+    assert not LogisticRegression(C=np.inf).fit(X, [0, 0, 0, 0, 1, 1, 1, 1]).separated_
+
+
+def test_stopping_short_is_reported():
+    X, y = load_breast_cancer(return_X_y=True)
+    with pytest.warns(ConvergenceWarning, match="after 2 steps.*Raise max_iter"):
+        model = LogisticRegression(max_iter=2).fit(X, y)
+    assert model.newton_decrement_ > model.tol
+
+
+def test_a_tolerance_of_zero_ends_at_rounding():
+    X, y = problem(150, 6, 3)
+    model = LogisticRegression(tol=0).fit(X, y)
+    assert naive.logistic_violation(X, y, model.coef_, model.intercept_) < 1e-13
+
+
+@pytest.mark.parametrize("period", [2, 17])
+def test_a_misleading_sample_of_the_rows_changes_nothing(period):
+    X, y = problem(20_000, 3, 2)
+    y[::period] = X[::period, 0] > 0
+    assert_optimal(LogisticRegression(C=np.inf).fit(X, y), X, y)
+
+
+def test_a_class_without_weight_is_left_out():
+    X, y = problem(120, 3, 3)
+    weighted = LogisticRegression().fit(X, y, y != 0)
+    without = LogisticRegression().fit(X[y != 0], y[y != 0])
+    assert_array_equal(weighted.classes_, [1, 2])
+    assert_allclose(weighted.predict_proba(X), without.predict_proba(X))
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+@pytest.mark.parametrize("data", [(200, 5, 2), (200, 5, 3), (30, 60, 2), (900, 30, 14)])
+def test_the_tuning_path_equals_separate_fits(data, l1_ratio):
+    X, y = problem(*data)
+    settings = [{"C": C} for C in (1.0, 0.01, 10.0)]
+    model = LogisticRegression(l1_ratio=l1_ratio, tol=1e-8)
+    assert_path_equals_separate_fits(model, X, y, X[::2], settings, atol=1e-6)

@@ -1,0 +1,173 @@
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.random import default_rng
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from hornbook import LinearRegression, Ridge
+from tests.reference import linear as naive
+from tests.support import assert_path_equals_separate_fits
+
+NIST = ["filip", "longley", "noint1", "noint2", "norris", "pontius"]
+NIST += [f"wampler{number}" for number in range(1, 6)]
+
+
+def problem(n_rows, n_columns, seed=0):
+    random = default_rng(seed)
+    X = random.normal(size=(n_rows, n_columns)) * (random.random((n_rows, n_columns)) < 0.6)
+    return X, 3 + X @ random.normal(size=n_columns) + random.normal(size=n_rows)
+
+
+def one_hot(n_rows, seed=0):
+    """Two complete sets of indicators, a constant, a copy and a number."""
+    random = default_rng(seed)
+    number = random.normal(size=n_rows)
+    levels = [np.eye(size)[random.integers(size, size=n_rows)] for size in (3, 5)]
+    X = np.column_stack([*levels, np.full(n_rows, 0.1), number, 2 * number, random.random(n_rows)])
+    return X, X @ random.normal(size=X.shape[1]) + random.normal(size=n_rows)
+
+
+def assert_matches(model, X, y, weights=None, atol=1e-9):
+    slopes, intercept = naive.ridge(X, y, getattr(model, "alpha", 0), weights, model.fit_intercept)
+    assert_allclose(model.coef_, slopes, atol=atol)
+    assert_allclose(model.intercept_, intercept, atol=atol)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("alpha", [0.0, 1e-3, 2.5])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 4), (60, 7), (12, 12), (15, 40)])
+def test_it_solves_the_definition(shape, alpha, fit_intercept, form):
+    X, y = problem(*shape)
+    for weights in (None, (1.0 + np.arange(len(y))) % 4):
+        model = Ridge(alpha, fit_intercept=fit_intercept).fit(form(X), y, weights)
+        assert_matches(model, X, y, weights)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_dependent_columns_get_the_least_norm_and_the_rank(form):
+    X, y = one_hot(300)
+    model = LinearRegression().fit(form(X), y)
+    assert model.rank_ == 2 + 4 + 2
+    assert_matches(model, X, y, atol=1e-12)
+    for alpha in (1e-30, 1e-9):
+        assert_allclose(Ridge(alpha).fit(form(X), y).coef_, model.coef_, atol=1e-8)
+
+
+def test_dependent_columns_in_other_units_keep_the_fit():
+    X, y = one_hot(300)
+    moved = X * np.logspace(-8, 8, X.shape[1])
+    moved[:, 9:11] += 1.7e12
+    model = LinearRegression().fit(moved, y)
+    assert model.rank_ == 8
+    assert_allclose(model.predict(moved), LinearRegression().fit(X, y).predict(X), atol=1e-6)
+
+
+def test_nearly_dependent_columns_are_kept_beside_truly_dependent_ones():
+    X, _ = one_hot(300)
+    nudge = default_rng(1).normal(size=300)
+    X = np.column_stack([X, X[:, -1] + 1e-9 * nudge])
+    model = LinearRegression().fit(X, nudge)
+    assert model.rank_ == 9
+    assert_allclose(model.predict(X), nudge, atol=1e-5)
+
+
+def test_wide_data_with_repeated_rows_and_a_timestamp():
+    X, y = problem(12, 50)
+    X[:, 7] = 1.7e9 + default_rng(1).uniform(0, 3e7, 12)
+    X[3], X[8] = X[2], X[2]
+    model = LinearRegression().fit(X, y)
+    assert model.rank_ == 9
+    y[[2, 3, 8]] = y[[2, 3, 8]].mean()
+    assert_allclose(model.predict(X), y, atol=1e-10)
+
+
+def test_columns_of_very_different_units():
+    random = default_rng(0)
+    X = np.column_stack([random.normal(5e6, 1e6, 100), random.integers(0, 2, 100)])
+    assert_allclose(LinearRegression().fit(X, X @ [1e-6, 5]).coef_, [1e-6, 5], rtol=1e-14)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_timestamp_keeps_its_slope(form):
+    steps = np.arange(60.0)
+    model = LinearRegression().fit(form(1.7e9 + steps[:, None]), 2 * steps + 1)
+    assert (model.coef_[0], model.intercept_) == (2, 1 - 3.4e9)
+
+
+@pytest.mark.parametrize("name", NIST)
+def test_nist_digits(data_dir, name):
+    case = json.loads((data_dir / "nist" / f"{name}.json").read_text())
+    X = np.array(case["x"], dtype=float)
+    if X.ndim == 1:
+        X = X[:, None] ** np.arange(1, case["degree"] + 1)
+    table = LinearRegression(fit_intercept=case["intercept"]).fit(X, case["y"]).summary()
+    digits = 1e-7 if name == "filip" else 1e-12
+    assert_allclose(table.coefficients, case["certified_coefficients"], rtol=digits)
+    assert_allclose(table.standard_errors, case["certified_standard_errors"], 1e-6, 1e-14)
+    assert_allclose(table.facts["sigma"], case["certified_residual_sd"], 1e-7, 1e-14)
+    assert_allclose(table.facts["r_squared"], case["certified_r_squared"], 1e-9)
+
+
+def test_several_targets_equal_separate_fits():
+    X, _ = problem(40, 3)
+    targets = default_rng(2).normal(size=(40, 70))
+    alphas = np.arange(70) % 3
+    for model in (LinearRegression(), Ridge(alphas)):
+        model.fit(X, targets)
+        assert model.predict(X).shape == targets.shape
+        for index in (0, 1, 69):
+            alone = Ridge(alphas[index] * isinstance(model, Ridge)).fit(X, targets[:, index])
+            assert_allclose(model.coef_[index], alone.coef_)
+            assert_allclose(model.intercept_[index], alone.intercept_)
+    with pytest.raises(ValueError, match="2 values, but y has 70"):
+        Ridge([1, 2]).fit(X, targets)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("alpha", [0.0, 0.5])
+def test_wide_sparse_data_is_solved_by_iteration(alpha, fit_intercept):
+    X = sparse.random_array((60, 1100), density=0.02, rng=0, format="csr")
+    y, weights = default_rng(0).normal(size=60), np.arange(60.0) % 3
+    model = Ridge(alpha, fit_intercept=fit_intercept, tol=1e-11).fit(X, y, weights)
+    assert model.normal_residual_ <= 1e-11
+    assert_matches(model, X.toarray(), y, weights)
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        model.set_params(max_iter=2).fit(X, y)
+
+
+def test_a_timestamp_among_sparse_columns():
+    words = sparse.random_array((80, 1100), density=0.02, rng=0)
+    steps = np.arange(80.0)[:, None]
+    y = 2 * steps[:, 0] + default_rng(0).normal(size=80)
+    near, far = (Ridge().fit(sparse.hstack([words, steps + start]), y) for start in (0, 1.7e12))
+    assert_allclose(far.coef_, near.coef_, atol=1e-4)
+
+
+def test_wide_dense_data_forms_no_square_of_its_columns():
+    X, y = problem(20, 20_000)
+    Ridge().fit(X[:, :50], y)
+    tracemalloc.start()
+    model = LinearRegression().fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * X.nbytes
+    assert_allclose(model.predict(X), y)
+
+
+@pytest.mark.parametrize("data", [one_hot(200), problem(20, 50)])
+def test_the_tuning_path_equals_separate_fits(data):
+    X, y = data
+    settings = [{"alpha": alpha} for alpha in (1.0, 1e-3, 0.0, 100.0)]
+    assert_path_equals_separate_fits(Ridge(), X, y, X[::2], settings, atol=1e-8)
+    assert_path_equals_separate_fits(Ridge(), X, y, X[::2], [{"fit_intercept": False}])
+
+
+def test_a_constant_target_has_no_slopes():
+    model = LinearRegression().fit(problem(30, 3)[0], np.full(30, 0.1))
+    assert_array_equal(model.coef_, 0)
+    assert model.intercept_ == 0.1
