@@ -150,7 +150,6 @@ class TableModel:
             ],
             "all_names": list(expected.all_names),
             "missing": list(expected.missing),
-            "keep_case": expected.keep_case,
             "form": encoding.form,
             "inputs": [
                 [plan.name, list(plan.levels), plan.pooled, list(plan.cycles), plan.flags_missing]
@@ -197,7 +196,7 @@ def _stored_expected(stored: dict[str, Any]) -> Expected:
     target = stored["target"]
     require(target is None or target in kinds, "the target is not among the columns")
     all_names, missing = _texts(stored["all_names"]), _texts(stored["missing"])
-    return Expected(kinds, spellings, target, all_names, missing, bool(stored["keep_case"]))
+    return Expected(kinds, spellings, target, all_names, missing)
 
 
 def _stored_encoding(stored: dict[str, Any], expected: Expected, width: int) -> Encoding:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from hornbook._text import listed
 from hornbook.errors import InputError
+from hornbook.tables.source import Source, numbered_names
 from hornbook.tables.table import Kind, Spelling, Table, match_name, name_key
 
 
@@ -20,7 +21,6 @@ class Expected:
     all_names: tuple[str, ...]
     """The names of all the columns in training, used or not."""
     missing: tuple[str, ...]
-    keep_case: bool
 
     @classmethod
     def of(cls, table: Table, names: Sequence[str], target: str | None) -> "Expected":
@@ -32,11 +32,11 @@ class Expected:
             target,
             tuple(table.names),
             table.options.missing,
-            table.options.keep_case,
         )
 
-    def positions(self, names: Sequence[str]) -> dict[str, int]:
-        """Return where each column is among `names`, or raise an error that names those absent."""
+    def positions(self, source: Source) -> dict[str, int]:
+        """Return where each column is, in the file's order, or raise an error naming the absent."""
+        names = source.names if source.has_header else self._names_by_position(len(source.names))
         exact = {name: position for position, name in enumerate(names)}
         # A name that was another column's in training cannot be a respelling.
         others = set(self.all_names)
@@ -55,4 +55,16 @@ class Expected:
         if absent:
             needed = listed([repr(name) for name in absent])
             raise InputError(f"The model needs columns that are not there: {needed}.")
-        return found
+        return dict(sorted(found.items(), key=lambda item: item[1]))
+
+    def _names_by_position(self, width: int) -> list[str]:
+        names = numbered_names(len(self.all_names))
+        if tuple(names) != self.all_names:
+            raise InputError("The file has no header row, and the model finds its columns by name.")
+        if width == len(names) - 1 and self.optional:
+            names.remove(self.optional)
+        if width != len(names):
+            raise InputError(
+                f"The file has {width} columns and no header, and the model's had {len(names)}."
+            )
+        return names

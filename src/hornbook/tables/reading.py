@@ -1,51 +1,157 @@
-"""Files and data frames to tables."""
+"""Files and data frames to tables: open the source, gather its cells, type its columns."""
 
-import csv
-import gzip
-from os import PathLike
-from pathlib import Path
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from hornbook._text import counted
 from hornbook.errors import InputError
+from hornbook.tables import limits
+from hornbook.tables.cleaning import ends_in_totals, keep_rows, without_missing_codes
+from hornbook.tables.delimited import open_delimited
+from hornbook.tables.drafts import pack
+from hornbook.tables.expected import Expected
 from hornbook.tables.options import USUAL, ReadOptions
+from hornbook.tables.rows import Lines
+from hornbook.tables.source import Batch, Cells, Source
 from hornbook.tables.table import Column, Table
+from hornbook.tables.text import first_bytes
+from hornbook.tables.typist import Typist
+
+_MOST_DAMAGED_SHARE = 0.05
 
 
-def read_table(path: str | PathLike[str], options: ReadOptions = USUAL, like: Any = None) -> Table:
-    """Read a CSV, TSV or Parquet file."""
-    path = Path(path)
-    if not path.is_file():
-        raise InputError(f"There is no file {str(path)!r}.")
-    if path.suffix == ".parquet":
-        import duckdb
+def read_table(
+    path: str | os.PathLike[str], options: ReadOptions = USUAL, expected: Expected | None = None
+) -> Table:
+    """Read a CSV, TSV, Excel or Parquet file, as a person would read it.
 
-        found = duckdb.read_parquet(str(path))
-        names, rows = found.columns, found.fetchall()
-    else:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", newline="") as file:
-            separator = options.separator or ("\t" if ".tsv" in path.suffixes else ",")
-            names, *rows = csv.reader(file, delimiter=separator)
-    columns = tuple(map(_typed, names, zip(*rows, strict=True)))
-    return Table(columns, (f"Read {len(rows):,} rows and {len(names)} columns.",))
+    Parameters
+    ----------
+    path : str or path
+        The kind of file is told from its content. Text may be compressed.
+    options : ReadOptions
+    expected : Expected, optional
+        Read only the columns that a model needs, as it needs them.
 
-
-def table_from_frame(frame: Any, options: ReadOptions = USUAL, like: Any = None) -> Table:
-    """Type the columns of a pandas or polars frame."""
-    import narwhals.stable.v2 as nw
-
-    series = nw.from_native(frame, eager_only=True).iter_columns()
-    return Table(tuple(_typed(str(column.name), column.to_list()) for column in series))
+    Raises
+    ------
+    InputError
+        If the file cannot be read, or could be read in two ways.
+    """
+    with open_source(path, options, expected) as source:
+        return _whole_table(source, options, expected)
 
 
-def _typed(name: str, cells: Any) -> Column:
-    texts = ["" if cell is None or cell != cell else str(cell).strip() for cell in cells]
-    try:
-        numbers = [np.nan if text in ("", "NA", "?") else float(text) for text in texts]
-    except ValueError:
-        levels = sorted(set(texts) - {""})
-        code_of = {level: float(code) for code, level in enumerate(levels)}
-        codes = np.array([code_of.get(text, np.nan) for text in texts])
-        return Column(name, "category", codes, tuple(levels))
-    return Column(name, "number", np.array(numbers))
+def table_from_frame(
+    frame: Any, options: ReadOptions = USUAL, expected: Expected | None = None
+) -> Table:
+    """Type the columns of a pandas or polars frame, by the rules of `read_table`.
+
+    Examples
+    --------
+    >>> import polars
+    >>> table = table_from_frame(polars.DataFrame({"price": ["$1,200.50", "$80", "n/a"]}))
+    >>> table.column("price").values.tolist()
+    [1200.5, 80.0, nan]
+    """
+    from hornbook.tables.frames import frame_source
+
+    return _whole_table(frame_source(frame, options), options, expected)
+
+
+def open_source(
+    path: str | os.PathLike[str], options: ReadOptions, expected: Expected | None = None
+) -> AbstractContextManager[Source]:
+    """Open any kind of table file."""
+    start = first_bytes(path)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from hornbook.tables.workbook import open_workbook
+
+        return nullcontext(open_workbook(path, options, expected))
+    if options.sheet is not None:
+        raise InputError(f"{os.fspath(path)!r} is not a workbook, so it has no sheets.")
+    if start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable():
+        from hornbook.tables.parquet import open_parquet
+
+        return open_parquet(path)
+    return open_delimited(path, options, expected)
+
+
+def typed_batches(
+    source: Source, typist: Typist, expected: Expected
+) -> Iterator[tuple[Batch, Table]]:
+    """Yield each batch with the columns that a model needs, so that no file is too long."""
+    positions = expected.positions(source)
+    for batch in source.batches:
+        cells = ((name, _compact(batch.columns[at])) for name, at in positions.items())
+        yield batch, Table(tuple(typist.columns(cells, batch.lines)))
+
+
+def describe(source: Source, typist: Typist, n_rows: int, width: int) -> list[str]:
+    """Return the notes on how a file was read."""
+    size = f"{counted(n_rows, 'row')} and {counted(width, 'column')}"
+    return [f"Read {size} from {source.origin}.", *source.notes(), *typist.notes()]
+
+
+def _whole_table(source: Source, options: ReadOptions, expected: Expected | None) -> Table:
+    everything = {name: at for at, name in enumerate(source.names)}
+    positions = expected.positions(source) if expected else everything
+    pieces: dict[str, list[Any]] = {name: [] for name in positions}
+    lines, kept, damaged = [], [], Lines()
+    n_rows = n_bytes = 0
+    limits.refuse_large_table(source.known_rows, len(positions), source.known_bytes)
+    for batch in source.batches:
+        for name, at in positions.items():
+            pieces[name].append(piece := _compact(batch.columns[at]))
+            n_bytes += len(piece) if isinstance(piece, str) else 0
+        lines.append(np.asarray(batch.lines))
+        kept.append(np.ones(len(batch.lines), np.bool_))
+        for row in batch.damaged:
+            kept[-1][row] = False
+            damaged.add(batch.lines[row])
+        n_rows += len(batch.lines)
+        limits.refuse_large_table(n_rows, len(positions), n_bytes)
+    if n_rows == 0:
+        raise InputError("The table has no rows of data.")
+    misfit = f"do not line up with the {len(source.names)} columns"
+    if damaged.count > (0 if expected else max(n_rows > 2, _MOST_DAMAGED_SHARE * n_rows)):
+        raise InputError(
+            f"The cells on {damaged.where(source.place)} {misfit}. "
+            "Look for a lost or unquoted separator, or name the --separator."
+        )
+
+    typist = Typist(source, options, expected)
+    line_numbers, keep = np.concatenate(lines), np.concatenate(kept)
+    cells = ((name, _joined(pieces.pop(name))) for name in positions)
+    table = Table(tuple(typist.columns(cells, line_numbers)), (), options)
+    skipped = []
+    if damaged.count:
+        skipped.append(f"Skipped {damaged.where(source.place)}, whose cells {misfit}.")
+    if expected is None and source.is_grid and ends_in_totals(table):
+        keep[-1] = False
+        skipped.append(f"Skipped {source.place} {line_numbers[-1]:,}, which holds the totals.")
+    table = table if keep.all() else keep_rows(table, keep)
+    table = replace(table, columns=tuple(filter(_exists, table.columns)) or table.columns)
+    notes = describe(source, typist, table.n_rows, len(table.columns))
+    table = replace(table, notes=(*notes, *skipped))
+    return table if expected or options.missing else without_missing_codes(table)
+
+
+def _compact(cells: Cells) -> str | Column:
+    return cells if isinstance(cells, Column) else pack(cells)
+
+
+def _joined(pieces: list[Any]) -> str | Column:
+    if isinstance(pieces[0], str):
+        return "\0".join(pieces)
+    return replace(pieces[0], values=np.concatenate([piece.values for piece in pieces]))
+
+
+def _exists(column: Column) -> bool:
+    """Return whether a column is more than a stray separator at the edge of the table."""
+    return not (column.name.startswith("unnamed ") and np.isnan(column.values).all())

@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -48,7 +48,7 @@ class Column:
     kind: Kind
     values: Vector
     levels: tuple[str, ...] = ()
-    spelling: Spelling = Spelling()
+    spelling: Spelling = field(default_factory=Spelling)
     unreadable: int = 0
 
     def as_category(self) -> "Column":
@@ -64,15 +64,25 @@ class Column:
     def codes_among(self, levels: Sequence[str], unknown: float = np.nan) -> Vector:
         """Return each cell's position in `levels`, matched by text, or else `unknown`."""
         column = self.as_category()
-        position = {level: code for code, level in enumerate(levels)}
+        position: dict[str, float] = {level: code for code, level in enumerate(levels)}
+        loose: dict[str, float] = {}
         if not all(level in position for level in column.levels):
-            position = {folded(level): code for level, code in position.items()} | position
+            for level, code in position.items():
+                loose[folded(level)] = unknown if folded(level) in loose else code
         codes = [
-            position[level] if level in position else position.get(folded(level), unknown)
+            position[level] if level in position else loose.get(folded(level), unknown)
             for level in column.levels
         ]
+        return column._look_up(np.array([*codes, np.nan]))
+
+    def texts(self) -> list[str]:
+        """Return each cell as text, which is empty where the cell is missing."""
+        column = self.as_category()
+        return column._look_up(np.array([*column.levels, ""], object)).tolist()
+
+    def _look_up(self, by_code: Array) -> Array:
         # fmin turns NaN into the last index.
-        return np.array([*codes, np.nan])[np.fmin(column.values, len(codes)).astype(np.intp)]
+        return by_code[np.fmin(self.values, len(by_code) - 1).astype(np.intp)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +119,7 @@ class Table:
 
 def folded(label: str) -> str:
     """Return a label without its differences of case, spacing, width and final full stop."""
-    words = unicodedata.normalize("NFKC", label).casefold().split()
+    words = (label if label.isascii() else unicodedata.normalize("NFKC", label)).casefold().split()
     return " ".join(words).removesuffix(".")
 
 
@@ -141,5 +151,10 @@ def number_text(value: float) -> str:
 
 def date_text(seconds: float) -> str:
     """Return a moment in ISO form, without the time if it is midnight."""
-    moment = str(np.datetime64(round(seconds), "s"))
+    is_whole = seconds.is_integer() or abs(seconds) > 1e12
+    moment = str(
+        np.datetime64(round(seconds), "s")
+        if is_whole
+        else np.datetime64(round(seconds * 1e6), "us")
+    )
     return moment.removesuffix("T00:00:00").replace("T", " ")

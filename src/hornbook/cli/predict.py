@@ -1,0 +1,44 @@
+"""`hornbook predict`: apply a saved model to a file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from hornbook.cli.options import Force, Jobs
+from hornbook.cli.reading import reads_table
+
+if TYPE_CHECKING:
+    from hornbook.tables import ReadOptions
+
+
+@reads_table
+def predict(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model.hornbook file.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="The rows to predict.")],
+    output: Annotated[
+        Path | None, Option(metavar="FILE", help="The CSV to write. [default: standard output]")
+    ] = None,
+    force: Force = False,
+    jobs: Jobs = None,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Write the rows of a file again, with a saved model's predictions."""
+    from hornbook._runtime.compiling import on_first_compile
+    from hornbook.cli.predicting import write_predictions
+    from hornbook.cli.progress import COMPILING
+    from hornbook.cli.rows import writing_rows
+    from hornbook.modelfile import load
+    from hornbook.report.console import say, tell
+
+    with (
+        writing_rows(output, force, model, file) as writer,
+        on_first_compile(lambda: tell(COMPILING)),
+    ):
+        notes = write_predictions(load(model), file, reading, writer, jobs)
+    # Standard output holds either the rows or the notes.
+    for note in notes:
+        say(note) if output else tell(note)
+    if output:
+        say(f"Wrote {output}")

@@ -1,0 +1,176 @@
+"""Where the table is in a grid of text: its header, and the row at which the data begin.
+
+Columns of numbers and dates give the header away, since it has words there. Of several
+such rows (a title, names of groups, units), the header is the one with the most
+different cells.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import median_high
+from typing import NamedTuple, TypeAlias
+
+from hornbook.tables.blanks import is_blank_among_values
+from hornbook.tables.dates import is_date
+from hornbook.tables.numbers import is_number
+from hornbook.tables.source import tidy
+from hornbook.tables.table import name_key
+
+Row: TypeAlias = list[str]
+
+_MOST_ROWS_ABOVE = 60
+_DATA_RUN = 5
+"""This many rows of values together are data, and no header is looked for below them."""
+
+
+class Layout(NamedTuple):
+    """The shape of a table. Positions count the rows that are not blank."""
+
+    header: Row | None
+    top: int
+    """The position of the header or, without one, of the first row of data."""
+    start: int
+    """The position of the first row of data."""
+    width: int
+    value_columns: list[int]
+    """The columns that hold numbers or dates."""
+
+
+def is_value(cell: str) -> bool:
+    """Return whether a cell is a number or a date."""
+    return cell.replace(".", "", 1).isdecimal() or is_number(cell) or is_date(cell)
+
+
+def tally(row: Row, columns: Sequence[int]) -> tuple[int, int]:
+    """Return how many of a row's cells in these columns are values, and how many are words."""
+    cells = [tidy(row[column]) for column in columns if column < len(row)]
+    filled = [cell for cell in cells if not is_blank_among_values(cell)]
+    n_values = sum(map(is_value, filled))
+    return n_values, len(filled) - n_values
+
+
+def find_layout(rows: list[Row], has_header: bool | None, known_names: Sequence[str]) -> Layout:
+    """Return the layout of a table from its first rows, none of them blank."""
+    rows = [list(map(str.strip, row)) for row in rows]
+    fills = [len(row) - row.count("") for row in rows]
+    body = [row for row, fill in zip(rows, fills, strict=True) if 2 * fill > min(max(fills), 3)]
+    body = body[len(body) // 2 :]
+    usual_fill = median_high(len(row) - row.count("") for row in body)
+    width = Counter(map(len, body)).most_common(1)[0][0]
+    value_columns = _value_columns(body, width)
+    full = [position for position, fill in enumerate(fills) if 2 * fill > usual_fill]
+
+    top = _row_with_names(rows, known_names)
+    if top is None:
+        top = _wordiest_row(rows, full, value_columns)
+    if top is None:
+        top = next(at for at in full if fills[at] + (not rows[at][0]) >= usual_fill)
+        if has_header is None:
+            has_header = _is_header(rows[top], rows[top + 1 :], value_columns)
+    if has_header is False:
+        while (
+            top > 0 and len(rows[top - 1]) >= width and _may_be_data(rows[top - 1], value_columns)
+        ):
+            top -= 1
+        return Layout(None, top, top, width, value_columns)
+
+    start = top + 1
+    if start < len(rows) - 1 and _is_units(rows[start], rows[start + 1 :], value_columns):
+        start += 1
+    header = _whole_header(rows[top], rows[top - 1] if top else [], rows[start:], width)
+    width = len(header)
+    return Layout(header, top, start, width, [at for at in value_columns if at < width])
+
+
+def _value_columns(body: list[Row], width: int) -> list[int]:
+    sample = body[:: len(body) // 16 + 1]
+    found = []
+    for column in range(width):
+        cells = [row[column] for row in sample if column < len(row)]
+        n_values, n_words = tally(cells, range(len(cells)))
+        if n_values > 2 * n_words:
+            found.append(column)
+    return found
+
+
+def _row_with_names(rows: list[Row], names: Sequence[str]) -> int | None:
+    """Return the first row that has most of the names that a model asks for."""
+    keys = set(map(name_key, names))
+    for position, row in enumerate(rows[:_MOST_ROWS_ABOVE] if keys else []):
+        if 2 * len(keys.intersection(map(name_key, row))) > len(keys):
+            return position
+    return None
+
+
+def _wordiest_row(rows: list[Row], full: list[int], value_columns: list[int]) -> int | None:
+    candidates, run = [], 0
+    for position in full[:_MOST_ROWS_ABOVE]:
+        n_values, n_words = tally(rows[position], value_columns)
+        if n_words > n_values:
+            candidates.append(position)
+        run = run + 1 if 2 * n_values > len(value_columns) else 0
+        if run == _DATA_RUN:
+            break
+    return max(candidates, key=lambda at: len(set(rows[at]) - {""}), default=None)
+
+
+def _may_be_data(row: Row, value_columns: list[int]) -> bool:
+    n_values, n_words = tally(row, value_columns)
+    return n_words == 0 and (n_values > 0 or len(row) - row.count("") > 1)
+
+
+def _recurring(row: Row, below: list[Row], value_columns: list[int]) -> list[bool]:
+    """Return, for each word outside the value columns, whether it comes again below."""
+    others = [other for other in below if other != row]
+    skipped = set(value_columns)
+    return [
+        any(other[column : column + 1] == [cell] for other in others)
+        for column, cell in enumerate(row)
+        if cell and column not in skipped
+    ]
+
+
+def _is_header(row: Row, below: list[Row], value_columns: list[int]) -> bool:
+    """Decide for a first row that has no words where the other rows have values."""
+    recurring = _recurring(row, below, value_columns)
+    n_values, n_words = tally(row, value_columns)
+    if n_values == 0:
+        return 2 * sum(recurring) <= len(recurring)
+    if not below or any(recurring):
+        return False
+    # Names can be numbers: positions, years or wavelengths, which rise from left to right.
+    steps = _steps(row, value_columns)
+    if not steps or min(steps) <= 0 or min(_steps(below[0], value_columns), default=0) > 0:
+        return False
+    is_even = len(set(steps)) == 1
+    are_years = all(row[at][:2] in ("19", "20") and len(row[at]) == 4 for at in value_columns[-2:])
+    return are_years or n_words > 0 or len(steps) >= (2 if is_even else 7)
+
+
+def _steps(row: Row, columns: list[int]) -> list[float]:
+    cells = [row[column] for column in columns if column < len(row)]
+    numbers = [float(cell) for cell in cells if cell.replace(".", "", 1).isdecimal()]
+    return [after - before for before, after in pairwise(numbers)]
+
+
+def _is_units(row: Row, below: list[Row], value_columns: list[int]) -> bool:
+    n_values, n_words = tally(row, value_columns)
+    recurring = _recurring(row, below, value_columns)
+    return n_values == 0 and n_words > bool(recurring) and not any(recurring)
+
+
+def _whole_header(header: Row, above: Row, data: list[Row], width: int) -> Row:
+    """Return the header with a cell for each column that has a name or some data."""
+    full = [row for row in data if len(row) == width]
+    if len(header) == width - 1 > 1 and full and len({row[0] for row in full}) == len(full):
+        # R writes no name above its row names.
+        has_last_column = any(row[-1] for row in full)
+        header = ["", *header] if has_last_column and header[0] and header[-1] else header
+    header = header + [""] * (width - len(header))
+    if len(above) - above.count("") > 1:
+        # In a header of two rows, a cell merged downwards has its text in the upper row.
+        header = [name or "".join(above[at : at + 1]) for at, name in enumerate(header)]
+    while not header[-1] and (len(header) > width or not any(row[len(header) - 1] for row in full)):
+        header.pop()
+    return header

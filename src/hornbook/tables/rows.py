@@ -1,0 +1,214 @@
+"""A grid of text to batches of data rows, without the rows that are not data.
+
+Blank rows, headings, repeated headers and totals are skipped. A row whose cells do not
+line up with the columns is marked as damaged. The notes name every one by its line.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import TypeAlias
+
+from hornbook._text import counted, listed
+from hornbook.errors import InputError
+from hornbook.tables import limits
+from hornbook.tables.blanks import is_blank_among_values
+from hornbook.tables.expected import Expected
+from hornbook.tables.layout import Layout, Row, find_layout, is_value, tally
+from hornbook.tables.options import ReadOptions
+from hornbook.tables.source import Batch, Source, distinct_names, numbered_names, tidy
+
+NumberedRow: TypeAlias = tuple[int, Row]
+
+_ROWS_EXAMINED = 200
+_CELLS_EXAMINED = 50_000
+_MOST_SUMMARY_ROWS = 5
+_TOTAL = (
+    r"(?:grand |sub-?)?totals?|totale|totaal|sum|summe|suma|gesamt|gesamtergebnis|итого|合计|合計"
+)
+_IS_TOTAL = re.compile(rf"(?:.{{0,40}} )?(?:{_TOTAL})\b.{{0,20}}", re.IGNORECASE).fullmatch
+_IS_SUMMARY = re.compile(
+    rf"\s*(?:{_TOTAL}|average|mean|median)\b.{{0,12}}", re.IGNORECASE
+).fullmatch
+_DIGITS = frozenset("0123456789")
+
+
+class Lines:
+    """The number of lines of one sort, and the first few of them."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._first: list[str] = []
+
+    def add(self, line: int) -> None:
+        """Count one more."""
+        self.count += 1
+        if self.count <= 3:
+            self._first.append(f"{line:,}")
+
+    def where(self, place: str) -> str:
+        """Return "line 3" or "lines 3, 4, 9 and 2 more"."""
+        more = [f"{self.count - 3:,} more"] if self.count > 3 else []
+        return f"{place}{'s' * (self.count > 1)} {listed(self._first + more)}"
+
+
+def grid_source(
+    rows: Iterator[NumberedRow], options: ReadOptions, expected: Expected | None, place: str
+) -> Source:
+    """Return the table that is in a grid."""
+    skipped: dict[str, Lines] = defaultdict(Lines)
+    head = _first_rows(rows, skipped["blank row"])
+    if not head:
+        raise InputError("The file is empty.")
+    known_names = list(expected.kinds) if expected else []
+    layout = find_layout([row for _, row in head], options.header, known_names)
+    for position, (line, _) in enumerate(head[: layout.start]):
+        if position != layout.top:
+            skipped["title row" if position < layout.top else "units row"].add(line)
+    sieve = _Sieve(layout, place, skipped)
+    return Source(
+        distinct_names(layout.header) if layout.header else numbered_names(layout.width),
+        sieve.batches(chain(head[layout.start :], rows)),
+        origin="",
+        place=place,
+        is_grid=True,
+        has_header=layout.header is not None,
+        notes=sieve.notes,
+    )
+
+
+def _first_rows(rows: Iterator[NumberedRow], blank: Lines) -> list[NumberedRow]:
+    head, n_cells = [], 0
+    for line, row in rows:
+        limits.refuse_above(limits.MOST_COLUMNS, len(row), "columns")
+        if _is_blank(row):
+            blank.add(line)
+            continue
+        head.append((line, row))
+        n_cells += len(row)
+        if len(head) == _ROWS_EXAMINED or (n_cells > _CELLS_EXAMINED and len(head) >= 20):
+            break
+    return head
+
+
+def _is_blank(row: Row) -> bool:
+    # Old programs end a file with the character 1A.
+    return not "".join(row).strip().strip("\0\x1a\ufeff")
+
+
+class _Sieve:
+    """Sorts the rows below the header into data and the rest."""
+
+    def __init__(self, layout: Layout, place: str, skipped: dict[str, Lines]) -> None:
+        self._layout, self._place, self._skipped = layout, place, skipped
+        self._short = Lines()
+        self._value_columns = set(layout.value_columns)
+        self._header = [tidy(name).casefold() for name in layout.header or ()]
+        self._labels_in_data: set[str] = set()
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self._layout.header is None:
+            notes.append("No header row: the columns are named 'column 1', 'column 2' and so on.")
+        if sorts := [
+            f"{counted(lines.count, sort)} ({lines.where(self._place)})"
+            for sort, lines in self._skipped.items()
+            if lines.count
+        ]:
+            notes.append(f"Skipped {listed(sorts, 8)}.")
+        if self._short.count:
+            notes.append(
+                f"Too few cells on {self._short.where(self._place)}: the last count as missing."
+            )
+        return notes
+
+    def batches(self, rows: Iterable[NumberedRow]) -> Iterator[Batch]:
+        width = self._layout.width
+        data = self._data_rows(rows)
+        while numbered := list(islice(data, limits.rows_in_a_batch(width))):
+            lines, cells = map(list, zip(*numbered, strict=True))
+            damaged = {}
+            if set(map(len, cells)) != {width}:
+                damaged = {at: row for at, row in enumerate(cells) if len(row) != width}
+                for position in damaged:
+                    cells[position] = [""] * width
+            yield Batch(list(zip(*cells, strict=True)), lines, damaged)
+
+    def _data_rows(self, rows: Iterable[NumberedRow]) -> Iterator[NumberedRow]:
+        """Yield the rows of data. Those that are damaged keep their wrong length."""
+        width, value_columns = self._layout.width, self._layout.value_columns
+        # A digit where the header has none is the quick sign of an ordinary row.
+        probe = next((at for at in value_columns if not self._ends_in_digit(at)), None)
+        held: list[NumberedRow] = []
+        for numbered in rows:
+            line, row = numbered
+            is_ordinary = (
+                probe is not None
+                and len(row) == width
+                and row[probe][-1:] in _DIGITS
+                and (probe == 0 or (row[0] and row[-1] and not _IS_SUMMARY(row[0])))
+            )
+            if not is_ordinary:
+                if sort := self._sort_of(row):
+                    self._skipped[sort].add(line)
+                    continue
+                numbered = line, self._fitted(line, row)
+                # "Average" may be a label. It is a summary only if it is new and comes last.
+                if len(held) < _MOST_SUMMARY_ROWS and self._may_be_summary(row):
+                    held.append(numbered)
+                    continue
+            if held:
+                yield from held
+                held.clear()
+            yield numbered
+        for line, _ in held:
+            self._skipped["totals row"].add(line)
+
+    def _ends_in_digit(self, column: int) -> bool:
+        return bool(self._header) and self._header[column].isdigit()
+
+    def _sort_of(self, row: Row) -> str | None:
+        """Return what a row is, unless it may be data."""
+        filled = [(column, cell) for column, cell in enumerate(map(str.strip, row)) if cell]
+        if len(filled) <= 1 and _is_blank(row):
+            return "blank row"
+        column, first = filled[0]
+        if self._header[column : column + 1] == [first.casefold()]:
+            n_same = sum(self._header[at : at + 1] == [cell.casefold()] for at, cell in filled)
+            if 2 * n_same > len(self._header):
+                return "repeated header"
+        width = self._layout.width
+        if len(filled) == 1 and width > 1 and not is_blank_among_values(first):
+            is_prose = ":" in first or first.count(" ") >= 3
+            stands_out = len(row) == 1 or (
+                width > 2 and (column in self._value_columns or is_prose)
+            )
+            if stands_out and not is_value(first):
+                return "text row"
+        if _IS_TOTAL(first) and self._only_values_follow(filled):
+            n_word_columns = width - len(self._value_columns)
+            if column in self._value_columns or n_word_columns > 1:
+                return "totals row"
+        return None
+
+    def _only_values_follow(self, filled: list[tuple[int, str]]) -> bool:
+        return len(filled) > 1 and all(column in self._value_columns for column, _ in filled[1:])
+
+    def _may_be_summary(self, row: Row) -> bool:
+        label = next(cell for cell in map(str.strip, row) if cell)
+        if not _IS_SUMMARY(label) or label in self._labels_in_data:
+            return False
+        self._labels_in_data.add(label)
+        filled = [(column, cell) for column, cell in enumerate(map(str.strip, row)) if cell]
+        return self._only_values_follow(filled)
+
+    def _fitted(self, line: int, row: Row) -> Row:
+        """Return the row at the table's width, unless its cells seem to have shifted."""
+        width = self._layout.width
+        if len(row) > width and _is_blank(row[width:]):
+            return row[:width]
+        if len(row) < width and tally(row, self._layout.value_columns)[1] == 0:
+            self._short.add(line)
+            return row + [""] * (width - len(row))
+        return row

@@ -1,0 +1,74 @@
+"""Files of text, compressed or not."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+import chardet
+
+from hornbook.errors import InputError
+
+_OPENERS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh91AY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_BYTES_EXAMINED = 1 << 25
+
+# What spreadsheets and databases save today. A table has too few words to tell these from
+# their many rare relatives, which would often win.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
+    *("cp932", "cp949", "gb18030", "big5hkscs"),
+)
+
+
+def first_bytes(path: str | os.PathLike[str]) -> bytes:
+    """Return the start of a file, which tells its kind, or raise an InputError."""
+    name = repr(os.fspath(path))
+    if not os.path.exists(path):
+        raise InputError(f"There is no file {name}.")
+    if not os.path.isfile(path):
+        raise InputError(f"{name} is {'a folder' if os.path.isdir(path) else 'not a saved file'}.")
+    try:
+        with open(path, "rb") as file:
+            return file.read(8)
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror}.") from error
+
+
+@contextmanager
+def open_text(path: str | os.PathLike[str], encoding: str | None = None) -> Iterator[TextIO]:
+    """Open a file as text, with its line ends as they are. A fault in it is an InputError."""
+    name, start = repr(os.fspath(path)), first_bytes(path)
+    opener = next((_OPENERS[magic] for magic in _OPENERS if start.startswith(magic)), open)
+    try:
+        with opener(path, "rb") as file:
+            encoding = encoding or _detected(file)
+            if encoding is None:
+                raise InputError(f"{name} is not text. If it is, name its --encoding.")
+            file.seek(0)
+            try:
+                text = io.TextIOWrapper(file, encoding, newline="")
+            except LookupError:
+                raise InputError(f"There is no encoding {encoding!r}.") from None
+            with text:
+                yield text
+    except UnicodeError as error:
+        raise InputError(f"{name} is not all {encoding} text: name its --encoding.") from error
+    except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
+        raise InputError(f"{name} is damaged or cut short, and cannot be unpacked.") from error
+
+
+def _detected(file: Any) -> str | None:
+    # Lines of plain ASCII say nothing of the encoding, and their digits drown the few that do.
+    lines = (file.read(_BYTES_EXAMINED) + file.readline(_BYTES_EXAMINED)).splitlines(keepends=True)
+    sample = b"".join(line for line in lines if not line.isascii() or 0 in line)
+    return chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
