@@ -13,6 +13,7 @@ from typing import Any, TextIO
 import chardet
 
 from hornbook.errors import InputError
+from hornbook.tables.limits import refuse_above
 
 _OPENERS: dict[bytes, Any] = {
     b"\x1f\x8b": gzip.open,
@@ -65,6 +66,16 @@ def open_text(path: str | os.PathLike[str], encoding: str | None = None) -> Iter
         raise InputError(f"{name} is not all {encoding} text: name its --encoding.") from error
     except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
         raise InputError(f"{name} is damaged or cut short, and cannot be unpacked.") from error
+
+
+def read_text(
+    path: str | os.PathLike[str], encoding: str | None, most_bytes: int
+) -> tuple[str, str]:
+    """Return the whole text of a file that is not too large, and its encoding."""
+    with open_text(path, encoding) as file:
+        text = file.read(most_bytes + 1)
+        refuse_above(most_bytes, len(text), "characters")
+        return text.removeprefix("\ufeff"), file.encoding
 
 
 def _detected(file: Any) -> str | None:
