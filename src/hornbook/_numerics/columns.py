@@ -1,0 +1,127 @@
+"""Presorted columns: what stumps and trees see of X.
+
+A threshold depends only on the order of a column's values, so each column is sorted once,
+in O(n log n), into 32-bit *entries*. An entry holds a row number and two flags: the first
+row of each value is marked `NEW_VALUE`, and missing cells, which come last and count as one
+value, are marked `MISSING`. A threshold may go before any `NEW_VALUE` but the first.
+
+Sorting integers is several times quicker than an argsort, so the row number takes the place
+of each value's lowest bits, and the few rows that those bits tell apart are put right after.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbook._runtime.arrays import Array, Indices, Mask, Matrix, Vector
+from hornbook._runtime.jit import jit
+from hornbook._runtime.simd import LANES32
+from hornbook._runtime.threads import blocks, parallel_map
+
+Entries: TypeAlias = NDArray[np.int32]
+
+NEW_VALUE = -(1 << 31)  # The sign bit, so `entry < 0` tests it.
+MISSING = 1 << 30
+ROW = MISSING - 1
+PADDING = LANES32
+"""Entries past the last row, so that a vector may be loaded from any position."""
+
+TIE = 1e-12
+"""Scores this close to the best, relative to the total at stake, are tied."""
+
+_SORT_COST = 12
+
+
+class SortedColumns:
+    """The rows of X that have any weight, ordered by each column in turn.
+
+    Rows are numbered among those kept, here and in everything derived from `entries`.
+    """
+
+    def __init__(self, X: Array, weights: Vector | None) -> None:
+        self.X = X
+        self.kept = None if weights is None or weights.all() else np.flatnonzero(weights)
+        self.n_rows = len(X) if self.kept is None else len(self.kept)
+        if self.n_rows > ROW:
+            raise ValueError(f"X has {self.n_rows:,} rows; trees and stumps take at most {ROW:,}.")
+        self.entries: Entries = np.zeros((X.shape[1], self.n_rows + PADDING), np.int32)
+        self._row_numbers = np.arange(self.n_rows, dtype=np.int32)
+        parallel_map(self._sort, blocks(X.shape[1], _SORT_COST * self.n_rows))
+
+    def of_kept_rows(self, values: Array) -> Array:
+        """Return the items of `values`, one a row of X, that belong to the rows kept."""
+        return values if self.kept is None else values[self.kept]
+
+    def values(self, rows: Indices, features: Indices) -> Vector:
+        """Return the cell of each row and feature."""
+        return self.X[rows if self.kept is None else self.kept[rows], features].astype(np.float64)
+
+    def thresholds(self, below: Indices, above: Indices, features: Indices) -> Vector:
+        """Return what parts the rows `below` from the rows `above`: inf if those are missing."""
+        low, high = self.values(below, features), self.values(above, features)
+        middle = low / 2 + high / 2
+        # Between neighbouring floats, the middle may round up to the higher one.
+        return np.where(np.isnan(high), np.inf, np.where(middle < high, middle, low))
+
+    def _sort(self, features: slice) -> None:
+        values = np.array(self.of_kept_rows(self.X[:, features]).T, np.float64, order="C")
+        # Floats that are not negative have the order of their bits, with NaN after infinity.
+        with np.errstate(over="ignore"):
+            keys = (values - np.fmin.reduce(values, axis=1, keepdims=True)).view(np.int64)
+        row_mask = (1 << self.n_rows.bit_length()) - 1
+        keys &= np.iinfo(np.int64).max - row_mask
+        keys |= self._row_numbers
+        keys.sort(axis=1)
+        n_missing = np.count_nonzero(np.isnan(values), axis=1)
+        done = 0
+        while done < len(keys):
+            rest = slice(done, None)
+            entries = self.entries[features][rest]
+            done += _unpack(keys[rest], row_mask, values[rest], n_missing[rest], entries)
+            if done < len(keys):
+                keys[done] = np.argsort(values[done], kind="stable")
+
+
+def is_heavier(left: Vector, right: Vector) -> Mask:
+    """Say if missing values go left when training had none to show the better side."""
+    return left - right > TIE * (left + right)
+
+
+def binary_scale(values: Vector) -> float:
+    """Return the power of two that, as a divisor, brings the largest magnitude into [1, 2)."""
+    return float(np.ldexp(0.5, np.frexp(max(values.max(), -values.min()))[1]))
+
+
+@jit(allocates=False)
+def _unpack(keys: Array, row_mask: int, values: Matrix, n_missing: Array, entries: Entries) -> int:
+    """Turn sorted keys into entries, up to the first column that is too far out of order."""
+    n_columns, n_rows = keys.shape
+    for column in range(n_columns):
+        key, value, entry = keys[column], values[column], entries[column]
+        n_present = n_rows - n_missing[column]
+        moves_left = 8 * n_rows
+        for position in range(1, n_present):
+            at, moving = position, key[position]
+            while (
+                at > 0
+                and key[at - 1] ^ moving <= row_mask
+                and value[key[at - 1] & row_mask] > value[moving & row_mask]
+            ):
+                key[at - 1], key[at] = moving, key[at - 1]
+                at -= 1
+            moves_left -= position - at
+            if moves_left < 0:
+                return column
+        previous = key[0]
+        for position in range(n_rows):
+            row = key[position] & row_mask
+            if position >= n_present:
+                entry[position] = row | MISSING | (NEW_VALUE if position == n_present else 0)
+            elif key[position] ^ previous > row_mask or value[row] != value[previous & row_mask]:
+                entry[position] = row | NEW_VALUE
+            else:
+                entry[position] = row
+            previous = key[position]
+        entry[0] |= NEW_VALUE
+    return n_columns

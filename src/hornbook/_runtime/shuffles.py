@@ -1,0 +1,109 @@
+"""SIMD operations that move items between lanes, or between lanes and scattered memory."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from hornbook._runtime.simd import LANES64, Lanes, address, call_llvm, operation
+
+_INT32 = ir.IntType(32)
+
+
+def _suffix(kind: Lanes) -> str:
+    return f"v{kind.count}{'f' if kind.is_float else 'i'}{kind.dtype.bitwidth}"
+
+
+def _mask(builder: Any, flags: Any, count: int) -> Any:
+    flags = builder.trunc(flags, ir.IntType(count))
+    return builder.bitcast(flags, ir.VectorType(ir.IntType(1), count))
+
+
+@intrinsic
+def from_bits(_: Any, flags: Any, like: Any) -> Any:
+    """Return the mask, as wide as `like`, whose lane 0 is the lowest bit of `flags`."""
+    return operation(
+        Lanes(types.boolean, like.count)(types.int64, like),
+        lambda _, builder, value, __: _mask(builder, value, like.count),
+    )
+
+
+@intrinsic
+def count_bits(_: Any, flags: Any) -> Any:
+    """Return how many bits of an integer are set."""
+    return operation(types.int64(types.int64), lambda _, builder, value: builder.ctpop(value))
+
+
+@intrinsic
+def load_widened(_: Any, array: Any, at: Any) -> Any:
+    """Return signed integers of a contiguous array, from `at` on, as 64-bit lanes."""
+    narrow, wide = Lanes(array.dtype, LANES64), Lanes(types.int64)
+
+    def emit(context: Any, builder: Any, data: Any, offset: Any) -> Any:
+        items = builder.load(address(context, builder, array, data, offset, narrow), align=1)
+        return builder.sext(items, context.get_value_type(wide))
+
+    return operation(wide(array, types.intp), emit) if array.layout == "C" else None
+
+
+@intrinsic
+def gather(_: Any, array: Any, indices: Any) -> Any:
+    """Return ``array[index]`` for the index in each lane."""
+    kind = Lanes(array.dtype, indices.count)
+
+    def emit(context: Any, builder: Any, data: Any, offsets: Any) -> Any:
+        items = ir.Constant(context.get_value_type(kind), ir.Undefined)
+        for lane in map(_INT32, range(kind.count)):
+            at = builder.zext(builder.extract_element(offsets, lane), cgutils.intp_t)
+            pointer = address(context, builder, array, data, at, Lanes(array.dtype, 1))
+            item = builder.load(builder.bitcast(pointer, items.type.element.as_pointer()))
+            items = builder.insert_element(items, item, lane)
+        return items
+
+    return operation(kind(array, indices), emit) if array.layout == "C" else None
+
+
+@intrinsic
+def store_where(_: Any, array: Any, at: Any, value: Any, flags: Any) -> Any:
+    """Do as `store`, but write only the lanes whose bits are set in `flags`."""
+
+    def emit(context: Any, builder: Any, data: Any, offset: Any, items: Any, chosen: Any) -> None:
+        pointer = address(context, builder, array, data, offset, value)
+        mask = _mask(builder, chosen, value.count)
+        name = f"llvm.masked.store.{_suffix(value)}.p0"
+        call_llvm(builder, name, ir.VoidType(), items, pointer, _INT32(1), mask)
+
+    fits = array.layout == "C" and array.mutable and array.dtype == value.dtype
+    return operation(types.void(array, types.intp, value, types.int64), emit) if fits else None
+
+
+@intrinsic
+def compress(_: Any, value: Any, flags: Any) -> Any:
+    """Move the lanes whose bits are set in `flags` to the front. The rest are unspecified."""
+
+    def emit(_: Any, builder: Any, items: Any, chosen: Any) -> Any:
+        name = f"llvm.experimental.vector.compress.{_suffix(value)}"
+        mask, rest = _mask(builder, chosen, value.count), ir.Constant(items.type, ir.Undefined)
+        return call_llvm(builder, name, items.type, items, mask, rest)
+
+    return operation(value(value, types.int64), emit)
+
+
+@intrinsic
+def sums_before(_: Any, value: Any) -> Any:
+    """Return, in each lane of floats, the sum of the lanes before it."""
+    count = value.count
+
+    def emit(_: Any, builder: Any, items: Any) -> Any:
+        def shifted(lanes: Any, by: int) -> Any:
+            picks = ir.VectorType(_INT32, count)(list(range(count - by, 2 * count - by)))
+            return builder.shuffle_vector(ir.Constant(lanes.type, None), lanes, picks)
+
+        sums = shifted(items, 1)
+        for power in range(count.bit_length() - 1):
+            sums = builder.fadd(sums, shifted(sums, 1 << power))
+        return sums
+
+    return operation(value(value), emit)

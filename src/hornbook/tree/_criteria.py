@@ -1,0 +1,228 @@
+"""Impurity criteria: what a node holds, and what each cut of its sorted rows would gain.
+
+A *loss* is a node's impurity times its weight, and a cut's *gain* is the fall in loss.
+Scoring every cut of m sorted rows costs O(m), whatever the number of classes.
+"""
+
+import math
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from hornbook._numerics.columns import ROW, Entries
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
+from hornbook._runtime.jit import jit, method
+from hornbook._runtime.shuffles import gather, load_widened, sums_before
+from hornbook._runtime.simd import LANES64, greatest, lane, maximum, splat, store, where
+
+# The weight to the right of a cut is found by subtraction, so this share of it is noise.
+WEIGHT_NOISE = 2.0**-50
+
+
+class Stakes(NamedTuple):
+    """A node's totals, and the least that each side of a cut must hold."""
+
+    size: int
+    weight: float
+    loss: float
+    least_rows: int
+    least_weight: float
+
+
+class Deviations(NamedTuple):
+    """Squared error. On 0/1 targets it is half the Gini impurity, so it serves that too.
+
+    Each node's targets are centred before they are summed, which makes offsets harmless.
+    """
+
+    targets: Vector
+    weights: Vector
+    """Empty if every row counts once."""
+    residuals: Vector
+    """Each row's weight times its gap to the mean of the node that holds it."""
+
+    @property
+    def n_outputs(self) -> int:
+        """The numbers in a node's value."""
+        return 1
+
+    def for_one_thread(self) -> Self:
+        """Return a criterion that may be used beside this one, on other rows."""
+        return self
+
+    def summarise(self, rows: Entries, value: Vector) -> tuple[float, float, float]:
+        """Write the node's value. Return its weight, its loss and the scale of its gains."""
+        targets, weights, residuals = self
+        origin = targets[rows[0] & ROW]
+        weight = total = loss = 0.0
+        for entry in rows:
+            row_weight = _weight(weights, entry & ROW)
+            weight += row_weight
+            total += row_weight * (targets[entry & ROW] - origin)
+        mean = total / weight
+        for entry in rows:
+            gap = targets[entry & ROW] - origin - mean
+            residual = _weight(weights, entry & ROW) * gap
+            residuals[entry & ROW] = residual
+            loss += residual * gap
+        value[0] = origin + mean
+        return weight, loss, loss
+
+    def score_cuts(self, column: Entries, stakes: Stakes, gains: Vector) -> float:
+        """Write the gain of a cut before each entry, -inf if barred, and return the largest."""
+        _, weights, residuals = self
+        size, weight, _, least_rows, least_weight = stakes
+        nothing, zero = splat(-np.inf), splat(0)
+        best, sum_so_far, weight_so_far = nothing, splat(0.0), splat(0.0)
+        position = sums_before(splat(1.0))
+        for at in range(0, size, LANES64):
+            entries = load_widened(column, at)
+            # Past the end lie other nodes' rows, which are not worth fetching.
+            rows = where(position < splat(float(size)), entries & splat(ROW), zero)
+            allowed = (entries < zero) & (position >= splat(float(least_rows)))
+            allowed &= position <= splat(float(size - least_rows))
+            left_sum, sum_so_far = _running(gather(residuals, rows), sum_so_far)
+            if len(weights):
+                left, weight_so_far = _running(gather(weights, rows), weight_so_far)
+                right = maximum(splat(weight) - left, splat(weight * WEIGHT_NOISE))
+            else:
+                left, right = position, splat(weight) - position
+            allowed &= (left >= splat(least_weight)) & (right >= splat(least_weight))
+            gain = where(allowed, left_sum * left_sum * splat(weight) / (left * right), nothing)
+            store(gains, at, gain)
+            best = maximum(gain, best)
+            position += splat(float(LANES64))
+        return greatest(best)
+
+    def contribution(self, row: int) -> tuple[float, int, float]:
+        """Return a row's weight, the output to which it adds, and how much it adds."""
+        return _weight(self.weights, row), 0, self.residuals[row]
+
+    def merit(self, total: float, weight: float) -> float:
+        """Return one output's part of minus the loss, apart from what no split changes."""
+        return total * total / weight
+
+
+class Counts(NamedTuple):
+    """Gini impurity or entropy, in bits, of any number of classes.
+
+    Each side of a cut is built up from its own end, so nothing is found by subtraction.
+    """
+
+    codes: Indices
+    weights: Vector
+    """Empty if every row counts once."""
+    is_entropy: bool
+    x_log_x: Vector
+    """For entropy without weights, the values at 0, 1, 2..."""
+    classes: Matrix
+    """Scratch space: each class's weight so far, and its term in the entropy."""
+
+    @property
+    def n_outputs(self) -> int:
+        """The numbers in a node's value."""
+        return len(self.classes)
+
+    def for_one_thread(self) -> Self:
+        """Return a criterion that may be used beside this one, on other rows."""
+        return self._replace(classes=np.empty_like(self.classes))
+
+    def summarise(self, rows: Entries, value: Vector) -> tuple[float, float, float]:
+        """Write the node's value. Return its weight, its loss and the scale of its gains."""
+        codes, weights, is_entropy, _, _ = self
+        for code in range(len(value)):
+            value[code] = 0.0
+        weight = loss = 0.0
+        for entry in rows:
+            row_weight = _weight(weights, entry & ROW)
+            weight += row_weight
+            value[codes[entry & ROW]] += row_weight
+        for code in range(len(value)):
+            if value[code] > 0:
+                share = value[code] / weight
+                loss += value[code] * (-math.log2(share) if is_entropy else 1 - share)
+                value[code] = share
+        return weight, loss, weight
+
+    def score_cuts(self, column: Entries, stakes: Stakes, gains: Vector) -> float:
+        """Write the gain of a cut before each entry, -inf if barred, and return the largest."""
+        codes, weights, is_entropy, x_log_x, classes = self
+        size, _, loss, least_rows, least_weight = stakes
+        best = -np.inf
+        for cut in range(size):
+            gains[cut] = (
+                loss if column[cut] < 0 and least_rows <= cut <= size - least_rows else best
+            )
+        for is_left in range(2):
+            for code in range(len(classes)):
+                classes[code, 0] = classes[code, 1] = 0.0
+            weight = terms = 0.0
+            for count in range(size - least_rows):
+                at = np.uint32(count if is_left else size - 1 - count)
+                row = column[at] & ROW
+                code, row_weight = np.uint32(codes[row]), _weight(weights, row)
+                before = classes[code, 0]
+                classes[code, 0] = before + row_weight
+                if is_entropy:
+                    term = _x_log_x(before + row_weight, x_log_x)
+                    terms += term - classes[code, 1]
+                    classes[code, 1] = term
+                else:
+                    terms += 2 * row_weight * (weight - before)  # Pairs of unlike rows.
+                weight += row_weight
+                cut = np.uint32(at + is_left)
+                if column[cut] < 0:
+                    side = _x_log_x(weight, x_log_x) - terms if is_entropy else terms / weight
+                    gain = gains[cut] - side if weight >= least_weight else -np.inf
+                    gains[cut] = gain
+                    if is_left and gain > best:
+                        best = gain
+        return best
+
+    def contribution(self, row: int) -> tuple[float, int, float]:
+        """Return a row's weight, the output to which it adds, and how much it adds."""
+        weight = _weight(self.weights, row)
+        return weight, int(self.codes[row]), weight
+
+    def merit(self, total: float, weight: float) -> float:
+        """Return one output's part of minus the loss, apart from what no split changes."""
+        if self.is_entropy:
+            return total * math.log2(total / weight) if total > 0 else 0.0
+        return total * total / weight
+
+
+Criterion: TypeAlias = Deviations | Counts
+
+summarise = method("summarise")
+score_cuts = method("score_cuts")
+contribution = method("contribution")
+merit = method("merit")
+
+
+def deviations(targets: Array, weights: Vector) -> Deviations:
+    """Return the squared-error criterion."""
+    return Deviations(np.array(targets, np.float64), weights, np.zeros(len(targets)))
+
+
+def counts(codes: Indices, n_classes: int, weights: Vector, *, is_entropy: bool) -> Counts:
+    """Return the Gini or the entropy criterion."""
+    numbers = np.arange(len(codes) + 1.0 if is_entropy and not len(weights) else 0.0)
+    x_log_x = numbers * np.log2(np.maximum(numbers, 1))
+    return Counts(codes, weights, is_entropy, x_log_x, np.empty((n_classes, 2)))
+
+
+@jit(inline=True)
+def _weight(weights: Vector, row: int) -> float:
+    return weights[row] if len(weights) else 1.0
+
+
+@jit(inline=True)
+def _x_log_x(weight: float, table: Vector) -> float:
+    return table[np.uint32(weight)] if len(table) else weight * math.log2(weight)
+
+
+@jit(inline=True)
+def _running(items: Any, so_far: Any) -> tuple[Any, Any]:
+    """Return the running sum before each lane, and in every lane the sum after the last."""
+    before = sums_before(items)
+    return so_far + before, so_far + splat(lane(before + items, LANES64 - 1))

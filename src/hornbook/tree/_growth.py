@@ -1,0 +1,140 @@
+"""Growing a whole tree, in O(p n) a level after one sort.
+
+The tree grows in pieces, each a run of nodes in preorder. A large node is a piece by itself,
+so that its children can go to different threads; a small one brings its subtree. The tree
+does not depend on how it was cut up.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbook._numerics.columns import NEW_VALUE, PADDING, SortedColumns, is_heavier
+from hornbook._runtime.arrays import Array, Matrix
+from hornbook._runtime.threads import allowed_threads, parallel_map
+from hornbook.tree._criteria import Criterion
+from hornbook.tree._splitting import (
+    NODE,
+    PENDING,
+    UNDECIDED,
+    Layout,
+    Limits,
+    Piece,
+    Scratch,
+    grow_piece,
+)
+from hornbook.tree._subsets import Levels
+from hornbook.tree.structure import LEAF, Nodes, link_nodes, subset_keys
+
+_MOST_CELLS = 1 << 26  # A piece ends after this much work, so that Ctrl-C is seen.
+_MOST_NODES = 1 << 15
+_CELLS_WORTH_SHARING = 1 << 15
+
+
+class _Grown(NamedTuple):
+    place: tuple[int, int]
+    """The start and the depth of the first node, which put pieces in preorder."""
+    nodes: Array
+    values: Matrix
+    levels: Array
+    pending: Array
+
+
+class Grower:
+    """Grows one tree, and uses up the sorted columns in doing so."""
+
+    def __init__(
+        self, columns: SortedColumns, criterion: Criterion, n_categories: Array, limits: Limits
+    ) -> None:
+        self.columns, self.criterion, self.limits = columns, criterion, limits
+        self.is_categorical = n_categories >= 0
+        self.most_levels = int(n_categories.max()) + 1 if self.is_categorical.any() else 0
+        entries, n_rows = columns.entries, columns.n_rows
+        entries[entries[:, 1:].min(axis=1) >= 0, 0] = 0
+        rows = np.arange(n_rows + PADDING, dtype=np.int32) | np.int32(NEW_VALUE)
+        self.layout = Layout(entries, rows, np.zeros(n_rows, np.int8))
+        threads = allowed_threads()
+        shared_from = max(n_rows // (8 * threads), _CELLS_WORTH_SHARING // len(entries))
+        self.largest_subtree = n_rows if threads == 1 else shared_from
+
+    def grow(self, seed: int) -> Nodes:
+        """Return the nodes, with `impurity` and `value` in the criterion's own terms."""
+        pending = [(0, self.columns.n_rows, 0, seed)]
+        pieces: list[_Grown] = []
+        while pending:
+            pending.sort(key=lambda node: -node[1])
+            grown = parallel_map(self._grow_piece, pending)
+            pending = [node for piece in grown for node in piece.pending.tolist()]
+            pieces += grown
+        del grown, self.layout, self.columns.entries
+        return self._join(pieces)
+
+    def _grow_piece(self, root: tuple[int, int, int, int]) -> _Grown:
+        start, size, depth, _ = root
+        n_outputs, most_levels = self.criterion.n_outputs, min(self.most_levels, size)
+        depth_left = min(self.limits.max_depth - depth, 30)
+        room = min(2 * size, 2 << depth_left, _MOST_NODES) if size <= self.largest_subtree else 1
+        piece = Piece(
+            np.zeros(room, NODE),
+            np.empty((room, n_outputs)),
+            np.empty((most_levels and most_levels + 4 * room, 3), np.int64),
+            np.empty(room + 1, PENDING),
+        )
+        piece.stack[0] = root
+        scratch = Scratch(
+            np.empty((2, size + PADDING)),
+            np.zeros(size + PADDING, np.int32),
+            np.empty(len(self.is_categorical)),
+        )
+        levels = Levels.empty(self.is_categorical, most_levels, n_outputs) if most_levels else None
+        criterion = self.criterion.for_one_thread()
+        used = grow_piece(criterion, self.layout, self.limits, scratch, levels, piece, _MOST_CELLS)
+        n_nodes, n_levels, n_pending = used
+        return _Grown(
+            (start, depth),
+            piece.nodes[:n_nodes].copy(),
+            piece.values[:n_nodes].copy(),
+            piece.levels[:n_levels].copy(),
+            piece.stack[:n_pending].copy(),
+        )
+
+    def _join(self, pieces: list[_Grown]) -> Nodes:
+        pieces.sort(key=lambda piece: piece.place)
+        first = 0
+        for piece in pieces:
+            piece.levels[:, 0] += first
+            first += len(piece.nodes)
+        field = {
+            name: np.concatenate([piece.nodes[name] for piece in pieces])
+            for name in NODE.names or ()
+        }
+        value = np.concatenate([piece.values for piece in pieces])
+        node, row, is_left = np.concatenate([piece.levels for piece in pieces]).T
+        pieces.clear()
+
+        feature, weight = field["feature"], field["weight"]
+        splits = np.flatnonzero(feature != LEAF)
+        threshold = np.full(len(feature), float(LEAF))
+        cuts = self.columns.thresholds(
+            field.pop("below")[splits], field.pop("above")[splits], feature[splits]
+        )
+        threshold[splits] = np.where(self.is_categorical[feature[splits]], np.nan, cuts)
+
+        right = link_nodes(feature)[0][splits + 1]
+        seen = field["missing_left"][splits]
+        missing_left = np.zeros(len(feature), np.bool_)
+        missing_left[splits] = np.where(
+            seen == UNDECIDED, is_heavier(weight[splits + 1], weight[right]), seen
+        )
+        listed = is_left != missing_left[node]
+        codes = self.columns.values(row[listed], feature[node[listed]])
+        return Nodes(
+            feature=feature,
+            threshold=threshold,
+            missing_go_to_left=missing_left,
+            subsets=subset_keys(node[listed], codes),
+            impurity=field["loss"] / weight,
+            n_node_samples=field["size"],
+            weighted_n_node_samples=weight,
+            value=value,
+        )
