@@ -18,9 +18,11 @@ from hornbook.plots._names import names_of_classes
 from hornbook.plots._style import BLUE, GREY, INK, PALETTE, axes, colour, label
 
 # Shares of the width.
-_BAR_START, _BAR_WIDTH, _INDENT = 0.48, 0.14, 0.03
+_BAR_WIDTH, _INDENT, _MOST_FOR_OUTCOME = 0.14, 0.03, 0.24
 # The width of an average character, as a share of the font's size.
-_CHARACTER = 0.56
+_CHARACTER = 0.58
+# Axes grow by about this much when a layout engine takes away their unused margins.
+_GROWTH = 1.25
 
 
 class _Line(NamedTuple):
@@ -110,11 +112,17 @@ def _outline(ax: Axes, lines: list[_Line], class_names: Sequence[str]) -> Axes:
     has_colours = 1 < len(class_names) <= len(PALETTE)
     n_lines = max(len(lines), 6)
     width, height = ax.bbox.size * 72 / ax.figure.dpi
+    figure = ax.get_figure(root=True)
+    width *= _GROWTH if figure and figure.get_layout_engine() else 1
     size = min(9.5, 0.72 * height / (n_lines + 1))
     indent = min(_INDENT, 0.2 / max(1, *(line.depth for line in lines)))
+    character = _CHARACTER * size / width
+    outcome_room = min(_MOST_FOR_OUTCOME, character * max(len(line.outcome) + 1 for line in lines))
+    outcome_start = 1 - outcome_room - character * max(len(line.evidence) + 3 for line in lines)
+    bar_start = outcome_start - character - _BAR_WIDTH
 
     def write(x: float, row: float, text: str, room: float, **style: Any) -> None:
-        length = max(6, int(room * width / (_CHARACTER * size)))
+        length = max(6, int(room / character))
         ax.text(x, row, label(text, length), size=size, va="center", **{"color": INK, **style})
 
     row_at_depth = {}
@@ -124,17 +132,21 @@ def _outline(ax: Axes, lines: list[_Line], class_names: Sequence[str]) -> Axes:
         if line.depth:
             stem, top = x - 0.75 * indent, row_at_depth[line.depth - 1] + 0.4
             ax.plot([stem, stem, x - 0.15 * indent], [top, row, row], color=GREY, linewidth=0.8)
-        write(x, row, line.condition, _BAR_START - x)
+        write(x, row, line.condition, bar_start - x)
         parts = _BAR_WIDTH * (line.bar if has_colours else line.bar.max(keepdims=True))
         inks = [colour(index) for index in range(len(parts))] if has_colours else BLUE
-        ax.barh(row, parts, 0.62, _BAR_START + np.cumsum(parts) - parts, color=inks)
-        write(_BAR_START + _BAR_WIDTH + 0.015, row, line.outcome, 0.26)
+        ax.barh(row, parts, 0.62, bar_start + np.cumsum(parts) - parts, color=inks)
+        write(outcome_start, row, line.outcome, outcome_room)
         write(1, row, line.evidence, 1, ha="right", color=GREY)
     write(1, -1, "rows", 1, ha="right", color=GREY)
     if has_colours:
         keys = [Patch(color=colour(i), label=label(name, 16)) for i, name in enumerate(class_names)]
         ax.legend(
-            handles=keys, ncols=4, loc="upper center", bbox_to_anchor=(0.5, 0), frameon=False,
+            handles=keys,
+            ncols=4,
+            loc="upper center",
+            bbox_to_anchor=(0.5, 0),
+            frameon=False,
             fontsize=size,
         )
     ax.set(xlim=(0, 1), ylim=(n_lines - 0.5, -1.5))
