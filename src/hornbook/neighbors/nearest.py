@@ -24,11 +24,11 @@ from hornbook._estimator.parameters import (
 )
 from hornbook._estimator.profile import Profile
 from hornbook._estimator.state import Field, Maybe, Numbers, Scalar, require
+from hornbook._estimator.stored_rows import Rows, StoredRows, Targets, own_copy
 from hornbook._numerics.search.metrics import METRICS
 from hornbook._numerics.search.shortlist import Neighbours
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook._runtime.threads import blocks, parallel_map
-from hornbook.neighbors._stored import Rows, StoredRows, Targets, own_copy
 from hornbook.neighbors._votes import class_shares, neighbour_weights, weighted_means
 
 _MINKOWSKI = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}

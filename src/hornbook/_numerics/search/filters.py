@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.search.metrics import power_of_two, spaced_rows
+from hornbook._numerics.search.metrics import spaced_rows, typical_gap, typical_row
 from hornbook._numerics.tile import Product, empty_panels, pack, pack_into, rounding_slack
 from hornbook._runtime.arrays import Array, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
@@ -122,13 +122,8 @@ def _centre(X: Array, origin: Vector, scale: float, vectors: Matrix, squares: Ve
 
 
 def _plain_sketch(X: Array) -> _Sketch:
-    # Medians, so that a few wild rows do not loosen the bound for all the others.
-    sample = np.sort(spaced_rows(X, 31).astype(np.float64), axis=0)
-    origin = sample[len(sample) // 2]
-    half_gaps = sample[-1 - len(sample) // 4] / 2 - sample[len(sample) // 4] / 2
-    size = float(half_gaps.max() or (sample[-1] / 2 - sample[0] / 2).max() or 1)
-    scale = 1 / power_of_two(min(max(size, _SCALES[0]), _SCALES[1]))
-    return _Sketch(origin, scale, rounding_slack(X.shape[1]), None)
+    scale = 1 / min(max(typical_gap(X), _SCALES[0]), _SCALES[1])
+    return _Sketch(typical_row(X), scale, rounding_slack(X.shape[1]), None)
 
 
 def _sketch_filter(X: Array, sketch: _Sketch) -> Filter:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbook._numerics.tile import AbsoluteGap, LargestGap, SquaredGap
-from hornbook._runtime.arrays import Array, Matrix, frozen
+from hornbook._runtime.arrays import Array, Matrix, Vector, frozen
 
 METRICS = {
     "euclidean": "euclidean",
@@ -68,17 +68,28 @@ class Space(NamedTuple):
 
 
 def space_of(X: Array, metric: str) -> Space:
-    """Return the space for these rows. Its unit is a power of two, which changes no rounding."""
-    sizes = np.abs(spaced_rows(X, 31)).max(axis=1)
+    """Return the space for these rows."""
+    gap = typical_gap(X)
+    return Space(METRICS[metric], 1.0 if 1 / _SAFE_MAGNITUDE < gap < _SAFE_MAGNITUDE else gap)
+
+
+def typical_gap(X: Array) -> float:
+    """Return the scale on which rows differ, as a power of two, which changes no rounding."""
+    halves = spaced_rows(X, 32) / 2
+    sizes = np.abs(halves[1:] - halves[:-1]).max(axis=1)
     sizes = np.sort(sizes[sizes > 0])
-    typical = float(sizes[len(sizes) // 2]) if len(sizes) else 1.0
-    is_safe = 1 / _SAFE_MAGNITUDE < typical < _SAFE_MAGNITUDE
-    return Space(METRICS[metric], 1.0 if is_safe else power_of_two(typical))
+    return power_of_two(sizes[len(sizes) // 2]) if len(sizes) else 1.0
 
 
 def spaced_rows(X: Array, at_most: int) -> Array:
     """Return a view of evenly spaced rows."""
     return X[:: -(-len(X) // at_most)]
+
+
+def typical_row(X: Array) -> Vector:
+    """Return the medians of a sample: an origin that a few wild rows cannot move."""
+    sample = np.sort(spaced_rows(X, 31), axis=0)
+    return sample[len(sample) // 2].astype(np.float64)
 
 
 def power_of_two(size: float) -> float:

@@ -1,4 +1,4 @@
-"""The training rows of a neighbour model, and the questions that can be put to them."""
+"""Training rows that a model keeps, and the searches that can be made among them."""
 
 from typing import Any
 
