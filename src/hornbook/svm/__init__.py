@@ -1,1 +1,5 @@
-"""Svm."""
+"""Support vector machines."""
+
+from hornbook.svm.svc import SVC
+
+__all__ = ["SVC"]

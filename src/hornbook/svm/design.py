@@ -1,0 +1,77 @@
+"""The rows of a linear problem, dense or sparse, as the few products that its solvers need."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from hornbook._numerics.gram import gram_effort, grams
+from hornbook._numerics.products import column_sums, scores, shifted
+from hornbook._numerics.rows import LocalRows
+from hornbook._numerics.sparse import sparse_rows
+from hornbook._runtime.arrays import Matrix, Vector, frozen
+from hornbook._runtime.threads import parallel_map, parallel_reduce
+from hornbook.svm.problem import Problem, Solution, balanced, certified
+
+
+class Design:
+    """The matrix ``[X - origin, 1]``, in blocks that threads share out."""
+
+    def __init__(self, X: Any, origin: Vector | None) -> None:
+        self.X, self.origin = X, origin
+        self.n_rows, self.n_columns = X.shape
+        self._rows = LocalRows(X, None, np.empty(0))
+        self._passes = self._blocks(0.5, self.n_columns)
+        self._gram_passes: list[tuple[slice, Any]] = []
+
+    def _blocks(self, effort: float, summary_size: int) -> list[tuple[slice, Any]]:
+        return [(cut, self._rows.block(cut).X) for cut in self._rows.cuts(effort, summary_size)]
+
+    def scores(self, weights: Vector, bias: float = 0.0) -> Vector:
+        """Return each row's ``weights · (x - origin) + bias``."""
+        slopes, biases = weights[None], np.array([bias])
+        parts = parallel_map(
+            lambda block: scores(block[1], self.origin, slopes, biases)[0], self._passes
+        )
+        return np.concatenate(parts)
+
+    def sums(self, factors: Matrix) -> Matrix:
+        """Return a weighted sum of the rows for each row of `factors`."""
+        return parallel_reduce(
+            lambda block: column_sums(block[1], self.origin, frozen(factors[:, block[0]])),
+            self._passes,
+            np.add,
+        )
+
+    def moved(self) -> Any:
+        """Return ``X - origin`` whole, in float64: dense, or a SciPy array."""
+        if issparse(self.X):
+            return shifted(sparse_rows(self.X), self.origin).to_scipy()
+        return np.subtract(self.X, 0 if self.origin is None else self.origin, dtype=np.float64)
+
+    def certified(
+        self, problem: Problem, coefficients: Vector, n_steps: int, weights: Vector | None = None
+    ) -> Solution:
+        """Return the certified model; its `weights` are Σ β x, unless they were found apart."""
+        coefficients = balanced(problem, coefficients)
+        combination = self.sums(coefficients[None])[0, :-1]
+        weights = combination if weights is None else weights
+        norm = float(weights @ weights)
+        model = Solution(coefficients, self.scores(weights), norm, weights, n_steps)
+        return certified(problem, model, float(combination @ combination))
+
+    def from_zero(self, model: Solution) -> Solution:
+        """Return the model with the bias that suits rows as they are, not less the origin."""
+        if self.origin is None or model.weights is None:
+            return model
+        return model._replace(bias=model.bias - float(self.origin @ model.weights))
+
+    def gram(self, roots: Vector, extra: Matrix) -> Matrix:
+        """Return the Gram matrix of ``[X - origin, extra, 1]``, each row times its root."""
+        if not self._gram_passes:
+            self._gram_passes = self._blocks(gram_effort(self.n_columns), self.n_columns**2)
+        return parallel_reduce(
+            lambda block: grams(block[1], self.origin, roots[None, block[0]], extra[block[0]])[0],
+            self._gram_passes,
+            np.add,
+        )

@@ -1,0 +1,79 @@
+"""The linear kernel: which solver suits which shape of data.
+
+With few columns it is the interior point method. With many, that method's Gram matrix is
+too dear, so sparse rows go to coordinate descent, and dense rows to the kernel solver. Those
+two slow down when the columns' scales differ widely. If they stop short, and the rows or the
+columns are few enough for a square matrix, the interior point method takes over.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from hornbook._numerics.products import middle
+from hornbook._numerics.rows import LocalRows
+from hornbook._runtime.arrays import Matrix, Vector
+from hornbook.kernels import Linear
+from hornbook.svm import coordinate_descent, decomposition, interior_point, low_rank, screening
+from hornbook.svm.design import Design
+from hornbook.svm.gram import CompiledGram, precomputed_gram
+from hornbook.svm.problem import Problem, Solution, Stopping
+
+_FEW_COLUMNS = 300
+_LARGEST_SQUARE = 2048
+_MOST_KEPT_COLUMNS = 256
+
+
+def solve(
+    X: Any, seed: int, problem: Problem, stopping: Stopping, start: Solution | None
+) -> Solution:
+    """Return a solution with its `weights`, for X dense or in CSR form."""
+    if len(problem.rows) < X.shape[0]:
+        X = X[problem.rows]
+    problem = problem._replace(rows=np.arange(X.shape[0]))
+    # A bias makes up for any shift, so rows are measured from a point among them.
+    design = Design(X, _middle(X) if problem.has_bias else None)
+    n_rows, n_columns = X.shape
+    is_tall = n_rows > 20 * n_columns and not sparse.issparse(X)
+    if is_tall or n_columns <= min(n_rows, _FEW_COLUMNS):
+        return design.from_zero(screening.solve(design, problem, stopping))
+
+    if sparse.issparse(X):
+        found = coordinate_descent.solve(design, problem, stopping, np.random.default_rng(seed))
+    else:
+        gram = CompiledGram(Linear()._formula(), design.moved())
+        found = decomposition.solve(gram, problem, stopping, start)
+        found = design.certified(problem, found.coefficients, found.n_steps)
+    if found.gap > stopping.gap and min(X.shape) <= _LARGEST_SQUARE and not stopping.max_steps:
+        directly = interior_point.solve if n_columns <= n_rows else _solve_wide
+        found = min(found, directly(design, problem, stopping), key=lambda each: each.gap)
+    return design.from_zero(found)
+
+
+def _middle(X: Any) -> Vector:
+    sample = X[:: max(1, X.shape[0] // 32)]
+    block = LocalRows(sample, None, np.ones(sample.shape[0])).block(slice(None))
+    return middle(block.X, block.weights)
+
+
+def _solve_wide(design: Design, problem: Problem, stopping: Stopping) -> Solution:
+    """Run the interior point method on few features that have the rows' dot products.
+
+    The largest columns stay as they are, since in a dot product they would drown the others.
+    """
+    X = design.moved()
+    by_size = np.argsort((X * X).sum(axis=0))
+    rest, large = np.split(by_size, [-min(design.n_rows, _MOST_KEPT_COLUMNS)])
+    small = X[:, rest]
+    products = precomputed_gram(_dense(small @ small.T))
+    features = np.hstack([_dense(X[:, large]), low_rank.factor(products, problem.rows)[0]])
+    found = interior_point.solve(Design(features, None), problem, stopping._replace(thorough=True))
+    assert found.weights is not None
+    weights = design.sums(found.coefficients[None])[0, :-1]
+    weights[large] = found.weights[: len(large)]
+    return design.certified(problem, found.coefficients, found.n_steps, weights)
+
+
+def _dense(matrix: Any) -> Matrix:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix

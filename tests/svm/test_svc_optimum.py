@@ -1,0 +1,225 @@
+"""Every solver reaches the optimum, and the gap that it reports is true."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.random import default_rng
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import svm
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
+
+from benchmarks.data import numeric_table, two_classes
+from benchmarks.text import documents
+from hornbook import SVC
+from hornbook.kernels import RBF, Polynomial
+from hornbook.svm import decomposition, interior_point
+from tests.reference import svm as reference
+from tests.support import two_blobs
+
+KERNELS = {
+    "linear": ({"kernel": "linear"}, linear_kernel),
+    "rbf": ({"gamma": 0.5}, reference.rbf(0.5)),
+    "RBF": ({"kernel": RBF(2.0)}, reference.rbf(2.0)),
+    "poly": ({"kernel": "poly", "gamma": 0.5, "coef0": 1}, lambda X, Y: (X @ Y.T / 2 + 1) ** 3),
+    "Polynomial": ({"kernel": Polynomial([0, 1, 4])}, reference.polynomial([0, 1, 4])),
+    "function": ({"kernel": reference.rbf(0.3)}, reference.rbf(0.3)),
+}
+
+
+def assert_feasible(model, y, weights=1.0):
+    alphas = model.dual_coef_[0] * (2 * y[model.support_] - 1)
+    assert (alphas > 0).all()
+    assert (alphas <= model.C * np.broadcast_to(weights, len(y))[model.support_]).all()
+    if model.fit_intercept:
+        assert abs(model.dual_coef_.sum()) <= 1e-11 * alphas.sum()
+    else:
+        assert model.intercept_ == 0
+
+
+def assert_certified(model, X, y, kernel, weights=1.0):
+    assert_feasible(model, y, weights)
+    primal, dual = reference.primal_and_dual(model, X, y, kernel, weights)
+    assert model.objective_ == pytest.approx(primal, rel=1e-6)
+    assert model.duality_gap_ == pytest.approx((primal - dual) / primal, abs=1e-6)
+    assert model.duality_gap_ <= model.tol
+
+
+@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("C", [0.01, 1, 300])
+@pytest.mark.parametrize("has_bias", [True, False])
+def test_soft_margin_matches_a_qp_solver(name, C, has_bias):
+    parameters, kernel = KERNELS[name]
+    X, y = two_blobs(0, 70, 3, 1)
+    X, weights = X.round(), default_rng(0).uniform(0.2, 3, 70)
+    best = reference.optimum(kernel(X, X), 2.0 * y - 1, C * weights, has_bias)
+    for tol in (1e-3, 1e-8):
+        model = SVC(C=C, fit_intercept=has_bias, tol=tol, **parameters).fit(X, y, weights)
+        assert_certified(model, X, y, kernel, weights)
+        assert model.objective_ == pytest.approx(best, rel=1.1 * tol)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("C", [np.inf, 1e9])
+@pytest.mark.parametrize("has_bias", [True, False])
+def test_hard_margin_matches_a_qp_solver(name, C, has_bias):
+    parameters, kernel = KERNELS[name]
+    X, y = two_blobs(1, 50, 3, 4)
+    X -= 2
+    model = SVC(C=C, fit_intercept=has_bias, **parameters).fit(X, y)
+    best = reference.optimum(kernel(X, X), 2.0 * y - 1, np.inf, has_bias)
+    assert_feasible(model, y)
+    assert (
+        model.objective_ * (1 - model.duality_gap_ - 1e-8) <= best <= model.objective_ * (1 + 1e-8)
+    )
+    assert model.margin_ == pytest.approx((2 * best) ** -0.5, rel=1e-3)
+    assert ((2 * y - 1) * model.decision_function(X)).min() == pytest.approx(1, abs=1e-6)
+
+
+@pytest.mark.parametrize("kernel", ["linear", Polynomial([1, 1, 1]), RBF(0.0)])
+@pytest.mark.parametrize("n_rows", [60, 500])
+def test_hard_margin_refuses_overlapping_classes(kernel, n_rows):
+    with pytest.raises(ValueError, match="Classes 0 and 1 are not separable"):
+        SVC(C=np.inf, kernel=kernel).fit(*two_blobs(0, n_rows, 2, 1))
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
+@pytest.mark.parametrize("n_columns", [2, 30])
+def test_hard_margin_refuses_one_row_with_two_labels(kernel, n_columns):
+    X, y = two_blobs(0, 10, n_columns, 9)
+    X[1] = X[0]
+    with pytest.raises(ValueError, match="not separable"):
+        SVC(C=np.inf, kernel=kernel).fit(X, y)
+
+
+@pytest.mark.parametrize("scales", [[1e-6, 1e-6], [1e6, 1e6], [1e-5, 1e5]])
+def test_hard_margin_is_found_in_any_units(scales):
+    X, y = two_blobs(0, 60, 2, 0)
+    X[:, 0] += 8 * y
+    model = SVC(C=np.inf, kernel="linear").fit(X * scales, y)
+    assert ((2 * y - 1) * model.decision_function(X * scales)).min() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("has_bias", [True, False])
+def test_working_sets_and_blocks_reach_the_optimum(monkeypatch, has_bias):
+    monkeypatch.setattr(decomposition, "_LARGEST_MATRIX", 256)
+    monkeypatch.setattr(decomposition, "_BLOCK", 128)
+    X, y = two_classes(1500, 10)
+    model = SVC(C=10, gamma=0.2, fit_intercept=has_bias).fit(X, y)
+    assert np.count_nonzero(np.abs(model.dual_coef_) < 10) > 256
+    assert_certified(model, X, y, lambda X, Y: rbf_kernel(X, Y, gamma=0.2))
+
+
+@pytest.mark.parametrize("has_bias", [True, False])
+@pytest.mark.parametrize("rarity", [0, 1.5, 4])
+def test_screening_tall_data_changes_nothing(monkeypatch, has_bias, rarity):
+    X, y = two_classes(20_000, 4)
+    y &= X[:, 0] + X[:, 3] > rarity - 1
+    weights = default_rng(0).integers(1, 4, len(y))
+    model = SVC(kernel="linear", fit_intercept=has_bias).fit(X.round(1), y, weights)
+    assert_feasible(model, y, weights)
+    monkeypatch.setattr("hornbook.svm.screening.solve", interior_point.solve)
+    whole = SVC(kernel="linear", fit_intercept=has_bias).fit(X.round(1), y, weights)
+    assert model.objective_ == pytest.approx(whole.objective_, rel=2e-7)
+    assert model.duality_gap_ < 2e-7
+
+
+@pytest.mark.parametrize("has_bias", [True, False])
+@pytest.mark.parametrize("C", [0.001, 1, np.inf])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_wide_data_matches_a_qp_solver(form, C, has_bias):
+    X, y = two_blobs(0, 60, 400, 0.2)
+    X[X < 1] = 0
+    model = SVC(kernel="linear", C=C, fit_intercept=has_bias).fit(form(X), y)
+    assert_certified(model, X, y, linear_kernel)
+    best = reference.optimum(X @ X.T, 2.0 * y - 1, C, has_bias)
+    assert model.objective_ == pytest.approx(best, rel=1e-3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(60, 400), (700, 350), (200, 5)])
+def test_a_timestamp_column_is_solved_in_any_shape(form, shape):
+    X, y = two_blobs(0, *shape, 0.1)
+    X[X < 1] = 0
+    times = default_rng(1).uniform(0, 3e7, len(y)).round()
+    model = SVC(kernel="linear").fit(form(np.c_[X, 1.7e9 + times]), y)
+    # Long before this scale, the column's weight has ceased to cost anything.
+    milder = SVC(kernel="linear").fit(np.c_[X, times / 3e4], y)
+    assert model.objective_ == pytest.approx(milder.objective_, rel=2e-3)
+
+
+@pytest.mark.parametrize("has_bias", [True, False])
+def test_millions_of_sparse_columns(has_bias):
+    X, y = documents(3000, 2_000_000, mean_length=20)
+    model = SVC(kernel="linear", fit_intercept=has_bias).fit(X, y)
+    assert_certified(model, X, y, lambda X, Y: X @ Y.T)
+    assert sparse.issparse(model.coef_)
+    values = (X @ model.coef_.T).toarray()[:, 0] + model.intercept_
+    assert_allclose(model.decision_function(X), values, atol=1e-12)
+
+
+def test_few_sparse_columns_give_the_dense_answer():
+    X, y = two_classes(20_000, 6)
+    X[X < 0.5] = 0
+    dense, thin = (SVC(kernel="linear").fit(rows, y) for rows in (X, sparse.csc_matrix(X)))
+    assert_allclose(thin.coef_.toarray(), dense.coef_, atol=1e-5)
+    assert_allclose(
+        thin.decision_function(X), dense.decision_function(sparse.coo_array(X)), atol=1e-4
+    )
+
+
+def test_an_ill_conditioned_kernel_is_solved_through_its_features():
+    X, y = two_blobs(0, 200, 2, 1)
+    kernel = Polynomial([1, 1, 1])
+    model = SVC(kernel=kernel, C=1e4).fit(5 * X, y)
+    explicit = SVC(kernel="linear", C=1e4).fit(kernel.feature_map(5 * X), y)
+    assert model.objective_ == pytest.approx(explicit.objective_, rel=1e-3)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_stopping_short_warns_with_the_true_gap(kernel):
+    X, y = two_blobs(0, 80, 2, 1)
+    with pytest.warns(ConvergenceWarning, match="duality gap of"):
+        model = SVC(kernel=kernel, gamma=1, max_iter=2).fit(X, y)
+    assert_array_equal(model.n_iter_, [2])
+    assert_feasible(model, y)
+    best = SVC(kernel=kernel, gamma=1, tol=1e-8).fit(X, y).objective_
+    assert model.objective_ * (1 - model.duality_gap_) <= best <= model.objective_
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_tolerance_below_rounding_ends(kernel):
+    model = SVC(kernel=kernel, tol=1e-300, C=3).fit(*two_blobs(0, 300, 5, 1))
+    assert model.duality_gap_ < 1e-9
+
+
+def test_an_indefinite_kernel_ends_at_a_stationary_point():
+    X, y = two_blobs(0, 100, 2, 3)
+    model = SVC(kernel=lambda X, Y: np.tanh(X @ Y.T / 4 - 1)).fit(X - 1.5, y)
+    assert model.score(X - 1.5, y) > 0.9
+
+
+@pytest.mark.usefixtures("data_dir")
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_spam_matches_libsvm(kernel):
+    X, y = numeric_table("spam", "type")
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    function = linear_kernel if kernel == "linear" else rbf_kernel
+    model, peer = SVC(kernel=kernel).fit(X, y), svm.SVC(kernel=kernel).fit(X, y)
+    assert_certified(model, X, y, function)
+    primal, dual = reference.primal_and_dual(peer, X, y, function)
+    assert dual <= model.objective_ <= primal * (1 + 1e-5)
+
+
+@pytest.mark.usefixtures("data_dir")
+def test_letter_matches_libsvm():
+    X, y = numeric_table("letter", "lettr")
+    model, peer = SVC().fit(X, y), svm.SVC().fit(X, y)
+    primal, dual = reference.summed_over_pairs(
+        peer, X, y, partial(rbf_kernel, gamma=1 / (16 * X.var()))
+    )
+    assert dual <= model.objective_ <= primal * (1 + 1e-5)
+    assert np.mean(model.predict(X[:1000]) == peer.predict(X[:1000])) > 0.99
