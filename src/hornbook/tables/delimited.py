@@ -44,9 +44,9 @@ def open_delimited(
         separator = _given(options.separator) or (hint[1] if hint else _find_separator(head))
         rows = _rows(chain(head, lines), separator, 1 if hint else 0)
         marks = f"{_WORDS[separator]}s" if separator in _WORDS else repr(separator)
-        source = grid_source(rows, options, expected, "line")
+        source = grid_source(rows, options, expected, separator)
         origin = f"{file.encoding} text" + f" separated by {marks}" * (len(source.names) > 1)
-        yield replace(source, origin=origin, separator=separator, known_bytes=os.path.getsize(path))
+        yield replace(source, origin=origin, known_bytes=os.path.getsize(path))
 
 
 def _lines(file: TextIO) -> Iterator[str]:

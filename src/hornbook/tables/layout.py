@@ -50,7 +50,9 @@ def tally(row: Row, columns: Sequence[int]) -> tuple[int, int]:
     return n_values, len(filled) - n_values
 
 
-def find_layout(rows: list[Row], has_header: bool | None, known_names: Sequence[str]) -> Layout:
+def find_layout(
+    rows: list[Row], has_header: bool | None, known_names: Sequence[str], separator: str
+) -> Layout:
     """Return the layout of a table from its first rows, none of them blank."""
     rows = [list(map(str.strip, row)) for row in rows]
     fills = [len(row) - row.count("") for row in rows]
@@ -78,7 +80,11 @@ def find_layout(rows: list[Row], has_header: bool | None, known_names: Sequence[
     start = top + 1
     if start < len(rows) - 1 and _is_units(rows[start], rows[start + 1 :], value_columns):
         start += 1
-    header = _whole_header(rows[top], rows[top - 1] if top else [], rows[start:], width)
+    header, data = rows[top], [row for row in rows[start:] if len(row) == width]
+    # Among commas, a cell too many is more often a decimal comma than a row name.
+    if separator != "," and _lacks_name_of_row_names(header, data):
+        header = ["", *header]
+    header = _whole_header(header, rows[top - 1] if top else [], data)
     width = len(header)
     return Layout(header, top, start, width, [at for at in value_columns if at < width])
 
@@ -139,19 +145,29 @@ def _is_header(row: Row, below: list[Row], value_columns: list[int]) -> bool:
         return 2 * sum(recurring) <= len(recurring)
     if not below or any(recurring):
         return False
-    # Names can be numbers: positions, years or wavelengths, which rise from left to right.
-    steps = _steps(row, value_columns)
-    if not steps or min(steps) <= 0 or min(_steps(below[0], value_columns), default=0) > 0:
+    numbers, next_numbers = (_bare_numbers(cells, value_columns) for cells in (row, below[0]))
+    if n_words and not numbers:
+        return True
+    # Names can be numbers: years, positions or wavelengths, which rise from left to right.
+    if not _rise(numbers):
         return False
-    is_even = len(set(steps)) == 1
-    are_years = all(row[at][:2] in ("19", "20") and len(row[at]) == 4 for at in value_columns[-2:])
-    return are_years or n_words > 0 or len(steps) >= (2 if is_even else 7)
+    if _are_years(numbers):
+        return not _are_years(next_numbers)
+    is_even = len({after - before for before, after in pairwise(numbers)}) == 1
+    return not _rise(next_numbers) and (n_words > 0 or len(numbers) >= (3 if is_even else 8))
 
 
-def _steps(row: Row, columns: list[int]) -> list[float]:
+def _bare_numbers(row: Row, columns: list[int]) -> list[float]:
     cells = [row[column] for column in columns if column < len(row)]
-    numbers = [float(cell) for cell in cells if cell.replace(".", "", 1).isdecimal()]
-    return [after - before for before, after in pairwise(numbers)]
+    return [float(cell) for cell in cells if cell.replace(".", "", 1).isdecimal()]
+
+
+def _rise(numbers: list[float]) -> bool:
+    return len(numbers) > 1 and all(before < after for before, after in pairwise(numbers))
+
+
+def _are_years(numbers: list[float]) -> bool:
+    return all(number in range(1900, 2100) for number in numbers)
 
 
 def _is_units(row: Row, below: list[Row], value_columns: list[int]) -> bool:
@@ -160,17 +176,17 @@ def _is_units(row: Row, below: list[Row], value_columns: list[int]) -> bool:
     return n_values == 0 and n_words > bool(recurring) and not any(recurring)
 
 
-def _whole_header(header: Row, above: Row, data: list[Row], width: int) -> Row:
-    """Return the header with a cell for each column that has a name or some data."""
-    full = [row for row in data if len(row) == width]
-    if len(header) == width - 1 > 1 and full and len({row[0] for row in full}) == len(full):
-        # R writes no name above its row names.
-        has_last_column = any(row[-1] for row in full)
-        header = ["", *header] if has_last_column and header[0] and header[-1] else header
-    header = header + [""] * (width - len(header))
-    if len(above) - above.count("") > 1:
-        # In a header of two rows, a cell merged downwards has its text in the upper row.
-        header = [name or "".join(above[at : at + 1]) for at, name in enumerate(header)]
-    while not header[-1] and (len(header) > width or not any(row[len(header) - 1] for row in full)):
+def _lacks_name_of_row_names(header: Row, data: list[Row]) -> bool:
+    """Return whether the table is as R writes it, with no name above the first column."""
+    is_one_short = bool(data) and len(header) == len(data[0]) - 1 and all(header)
+    return is_one_short and any(row[-1] for row in data) and len({row[0] for row in data}) == len(data)
+
+
+def _whole_header(header: Row, above: Row, data: list[Row]) -> Row:
+    """Return the header without the last columns that have neither a name nor data."""
+    is_two_rows = len(above) - above.count("") > 1
+    # In a header of two rows, a cell merged downwards has its text in the upper row.
+    header = [name or "".join(above[at : at + is_two_rows]) for at, name in enumerate(header)]
+    while not header[-1] and not any(any(row[len(header) - 1 : len(header)]) for row in data):
         header.pop()
     return header

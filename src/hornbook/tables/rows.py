@@ -54,15 +54,16 @@ class Lines:
 
 
 def grid_source(
-    rows: Iterator[NumberedRow], options: ReadOptions, expected: Expected | None, place: str
+    rows: Iterator[NumberedRow], options: ReadOptions, expected: Expected | None, separator: str
 ) -> Source:
-    """Return the table that is in a grid."""
+    """Return the table that is in a grid. A sheet has no separator."""
+    place = "line" if separator else "row"
     skipped: dict[str, Lines] = defaultdict(Lines)
     head = _first_rows(rows, skipped["blank row"])
     if not head:
         raise InputError("The file is empty.")
     known_names = list(expected.kinds) if expected else []
-    layout = find_layout([row for _, row in head], options.header, known_names)
+    layout = find_layout([row for _, row in head], options.header, known_names, separator)
     for position, (line, _) in enumerate(head[: layout.start]):
         if position != layout.top:
             skipped["title row" if position < layout.top else "units row"].add(line)
@@ -72,6 +73,7 @@ def grid_source(
         sieve.batches(chain(head[layout.start :], rows)),
         origin="",
         place=place,
+        separator=separator,
         is_grid=True,
         has_header=layout.header is not None,
         notes=sieve.notes,

@@ -54,7 +54,7 @@ def open_workbook(
     others = [repr(name) for name in book.sheet_names if name != sheet]
     if others and options.sheet is None:
         origin += f" (--sheet chooses another: {listed(others, 3)})"
-    return replace(grid_source(iter(rows), options, expected, "row"), origin=origin)
+    return replace(grid_source(iter(rows), options, expected, separator=""), origin=origin)
 
 
 def _refuse_vast_sheets(content: bytes) -> None:
