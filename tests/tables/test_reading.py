@@ -260,7 +260,7 @@ def test_a_code_for_missing(read):
     [("Brébeuf, Côte", "cp1252"), ("Самара", "cp1251"), ("おおさか", "cp932"), ("Łódź", "utf-8")],
 )
 def test_encodings_even_when_the_first_accent_comes_late(read, name, encoding):
-    text = CLEAN + "\n".join(LINES * 20) + f'\nAdelie,"{name}",1,2,3,4,male,2007\n' * 20
+    text = CLEAN + "\n".join(LINES * 20) + f'\nAdelie,"{name}",1,2,3,4,male,2007\n'
     assert name in read(text.encode(encoding)).column("island").levels
 
 

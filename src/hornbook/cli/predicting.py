@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from hornbook._text import counted
+from hornbook.analysis.sequences import score_sequences
 from hornbook.cli.rows import RowWriter
 from hornbook.errors import InputError
 from hornbook.modelfile import SequenceModel, TableModel
@@ -25,7 +26,10 @@ def write_predictions(
         )
     model.estimator.set_params(n_jobs=jobs)
     if isinstance(model, SequenceModel):
-        return _write_scores(model, file, reading, writer)
+        columns, notes = score_sequences(model, file, reading.encoding)
+        writer.write_header(list(columns))
+        writer.write(list(columns.values()))
+        return notes
     return _write_table(model, file, reading, writer)
 
 
@@ -57,9 +61,3 @@ def _write_table(
     if "prediction" in source.names:
         notes.append("The file's own 'prediction' column is written as 'prediction (2)'.")
     return notes + tally.notes()
-
-
-def _write_scores(
-    model: SequenceModel, file: Path, reading: ReadOptions, writer: RowWriter
-) -> list[str]:
-    raise InputError("This is a model of sequences.")

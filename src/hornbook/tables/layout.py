@@ -57,9 +57,9 @@ def find_layout(
     rows = [list(map(str.strip, row)) for row in rows]
     fills = [len(row) - row.count("") for row in rows]
     body = [row for row, fill in zip(rows, fills, strict=True) if 2 * fill > min(max(fills), 3)]
+    width = Counter(map(len, reversed(body))).most_common(1)[0][0]
     body = body[len(body) // 2 :]
     usual_fill = median_high(len(row) - row.count("") for row in body)
-    width = Counter(map(len, body)).most_common(1)[0][0]
     value_columns = _value_columns(body, width)
     full = [position for position, fill in enumerate(fills) if 2 * fill > usual_fill]
 
@@ -82,7 +82,11 @@ def find_layout(
         start += 1
     header, data = rows[top], [row for row in rows[start:] if len(row) == width]
     # Among commas, a cell too many is more often a decimal comma than a row name.
-    if separator != "," and _lacks_name_of_row_names(header, data):
+    if (
+        separator != ","
+        and len(data) == len(rows) - start
+        and _lacks_name_of_row_names(header, data)
+    ):
         header = ["", *header]
     header = _whole_header(header, rows[top - 1] if top else [], data)
     width = len(header)
@@ -179,7 +183,9 @@ def _is_units(row: Row, below: list[Row], value_columns: list[int]) -> bool:
 def _lacks_name_of_row_names(header: Row, data: list[Row]) -> bool:
     """Return whether the table is as R writes it, with no name above the first column."""
     is_one_short = bool(data) and len(header) == len(data[0]) - 1 and all(header)
-    return is_one_short and any(row[-1] for row in data) and len({row[0] for row in data}) == len(data)
+    return (
+        is_one_short and any(row[-1] for row in data) and len({row[0] for row in data}) == len(data)
+    )
 
 
 def _whole_header(header: Row, above: Row, data: list[Row]) -> Row:

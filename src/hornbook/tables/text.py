@@ -5,9 +5,11 @@ import gzip
 import io
 import lzma
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, TextIO
 
 import chardet
@@ -79,7 +81,16 @@ def read_text(
 
 
 def _detected(file: Any) -> str | None:
-    # Lines of plain ASCII say nothing of the encoding, and their digits drown the few that do.
+    return chardet.detect(_sample(file), include_encodings=_ENCODINGS, compat_names=False)[
+        "encoding"
+    ]
+
+
+def _sample(file: Any) -> bytes:
+    """Return the distinct cells that are not plain ASCII, which digits would otherwise drown."""
     lines = (file.read(_BYTES_EXAMINED) + file.readline(_BYTES_EXAMINED)).splitlines(keepends=True)
-    sample = b"".join(line for line in lines if not line.isascii() or 0 in line)
-    return chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    telling = b"".join(islice((line for line in lines if not line.isascii() or 0 in line), 2000))
+    if 0 in telling:
+        return telling  # The bytes of UTF-16 must stay in their pairs.
+    cells = dict.fromkeys(re.split(rb"[,;\t\r\n]", telling))
+    return b" ".join(cell for cell in cells if not cell.isascii())
