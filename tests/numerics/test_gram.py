@@ -6,7 +6,7 @@ from scipy import sparse
 
 from hornbook._numerics.cholesky import damped_cholesky
 from hornbook._numerics.gram import grams, scatter
-from hornbook._numerics.products import column_sums, middle, scores, squares
+from hornbook._numerics.products import column_sums, middle, scores
 from hornbook._numerics.rows import LocalRows
 
 FORMS = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -36,7 +36,7 @@ def test_the_operations_equal_their_definitions(form, shape):
         scores(block, origin, slopes[:, :-1], slopes[:, -1]), slopes @ rows.T, atol=1e-12
     )
     assert_allclose(column_sums(block, origin, factors), factors @ rows, atol=1e-10)
-    assert_allclose(column_sums(squares(block, origin), None, factors), factors @ rows**2)
+    assert_allclose(column_sums(block, origin, factors, squared=True), factors @ rows**2)
     expected = [rows.T * row @ rows for row in factors]
     assert_allclose(grams(block, origin, np.sqrt(factors)), expected, atol=1e-9)
 

@@ -12,7 +12,7 @@ from hornbook._runtime.arrays import Array, Matrix, Vector
 
 
 class Cholesky(NamedTuple):
-    """An upper triangle R, where RᵀR is the matrix with rows and columns times `scale`."""
+    """RᵀR is the matrix with rows and columns times `scale`; R is the upper `triangle`."""
 
     triangle: Matrix
     scale: Vector
@@ -22,29 +22,31 @@ class Cholesky(NamedTuple):
         return lapack.dpotrs(self.triangle, (right * self.scale).T)[0].T * self.scale
 
 
-def unit_diagonal(matrix: Matrix) -> tuple[Matrix, Vector]:
+def unit_diagonal(matrix: Matrix, overwrite: bool = False) -> tuple[Matrix, Vector]:
     """Return a symmetric matrix scaled to a unit diagonal, in LAPACK's order, and the scale.
 
     A zero on the diagonal stays, with a scale of zero.
     """
     norms = np.sqrt(np.maximum(matrix.diagonal(), 0.0))
     scale = np.divide(1.0, norms, out=np.zeros(len(norms)), where=norms > 0)
-    scaled = matrix * scale
+    scaled = np.multiply(matrix, scale, out=matrix if overwrite else None)
     scaled *= scale[:, None]
     return scaled.T, scale
 
 
-def damped_cholesky(matrix: Matrix, damping: float = 1e-13) -> Cholesky:
+def damped_cholesky(matrix: Matrix, damping: float = 1e-13, overwrite: bool = False) -> Cholesky:
     """Factor a positive semi-definite matrix, for a step that a later one can correct.
 
     The diagonal grows by the fraction `damping`, or by more where rounding demands it, so
     dependent columns are harmless. An unknown with a zero diagonal is solved as zero.
     """
+    scaled, scale = unit_diagonal(matrix, overwrite)
     while damping < 10:
-        scaled, scale = unit_diagonal(matrix)
         np.fill_diagonal(scaled, 1 + damping)
-        triangle, failed = lapack.dpotrf(scaled, overwrite_a=True)
+        triangle, failed = lapack.dpotrf(scaled, overwrite_a=True, clean=False)
         if not failed:
             return Cholesky(triangle, scale)
+        # LAPACK left the lower triangle as it was.
+        scaled = np.tril(triangle) + np.tril(triangle).T
         damping = max(100 * damping, 1e-15)
     raise np.linalg.LinAlgError("The matrix is not positive semi-definite.")

@@ -9,16 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.products import dense_origin, middle, shifted
+from hornbook._numerics.products import LINE, dense_origin, middle, shifted
 from hornbook._numerics.rows import Block, RowSource
 from hornbook._numerics.sparse import SparseRows
 from hornbook._runtime.arrays import Array, Matrix, Vector, aligned_empty, frozen
 from hornbook._runtime.jit import jit
+from hornbook._runtime.prefetch import prefetch
 from hornbook._runtime.ragged import load_first
 from hornbook._runtime.simd import LANES64, fma, load, splat, store
 
 _PANEL = 2 * LANES64
 _RUN = 64
+_LINES_A_TILE = 16
 
 
 def grams(X: Any, origin: Vector | None, roots: Matrix, extra: Matrix | None = None) -> Array:
@@ -111,7 +113,15 @@ def _add_dense_grams(
                 panels[_place(packed, width - 1)] = root
                 packed += 1
             if packed == _RUN or row == n_rows - 1:
-                _add_tiles(panels, packed, width, sums, which * padded * padded)
+                ahead = (row + 1) * n_columns
+                end = ahead + (_RUN * n_columns if which == 0 else 0)
+                for panel in range(0, width, _PANEL):
+                    for first in range(panel, width, 4):
+                        # The next run arrives from memory while this one is multiplied.
+                        for _ in range(_LINES_A_TILE if ahead < end else 0):
+                            prefetch(X, ahead)
+                            ahead += LINE
+                        _add_tile(panels, packed, first, panel, sums[which])
                 packed = 0
         for row in range(width):
             for column in range(row):
@@ -124,29 +134,27 @@ def _place(row: int, column: int) -> int:
 
 
 @jit(inline=True)
-def _add_tiles(panels: Vector, n_rows: int, width: int, sums: Array, corner: int) -> None:
-    """Add to the lower triangle, in tiles of four columns times one panel."""
+def _add_tile(panels: Vector, n_rows: int, first: int, panel: int, sums: Matrix) -> None:
+    """Add the products of four columns from `first` on with those of one panel."""
     padded = sums.shape[1]
-    for panel in range(0, width, _PANEL):
-        for first in range(panel, width, 4):
-            at1 = corner + first * padded + panel
-            at2, at3, at4 = at1 + padded, at1 + 2 * padded, at1 + 3 * padded
-            low1 = low2 = low3 = low4 = high1 = high2 = high3 = high4 = splat(0.0)
-            wide, narrow = _place(0, panel), _place(0, first)
-            for row in range(0, n_rows * _PANEL, _PANEL):
-                low, high = load(panels, wide + row), load(panels, wide + row + LANES64)
-                cell = splat(panels[np.uint64(narrow + row)])
-                low1, high1 = fma(cell, low, low1), fma(cell, high, high1)
-                cell = splat(panels[np.uint64(narrow + row + 1)])
-                low2, high2 = fma(cell, low, low2), fma(cell, high, high2)
-                cell = splat(panels[np.uint64(narrow + row + 2)])
-                low3, high3 = fma(cell, low, low3), fma(cell, high, high3)
-                cell = splat(panels[np.uint64(narrow + row + 3)])
-                low4, high4 = fma(cell, low, low4), fma(cell, high, high4)
-            _add_at(sums, at1, low1, high1)
-            _add_at(sums, at2, low2, high2)
-            _add_at(sums, at3, low3, high3)
-            _add_at(sums, at4, low4, high4)
+    at1 = first * padded + panel
+    at2, at3, at4 = at1 + padded, at1 + 2 * padded, at1 + 3 * padded
+    low1 = low2 = low3 = low4 = high1 = high2 = high3 = high4 = splat(0.0)
+    wide, narrow = _place(0, panel), _place(0, first)
+    for row in range(0, n_rows * _PANEL, _PANEL):
+        low, high = load(panels, wide + row), load(panels, wide + row + LANES64)
+        cell = splat(panels[np.uint64(narrow + row)])
+        low1, high1 = fma(cell, low, low1), fma(cell, high, high1)
+        cell = splat(panels[np.uint64(narrow + row + 1)])
+        low2, high2 = fma(cell, low, low2), fma(cell, high, high2)
+        cell = splat(panels[np.uint64(narrow + row + 2)])
+        low3, high3 = fma(cell, low, low3), fma(cell, high, high3)
+        cell = splat(panels[np.uint64(narrow + row + 3)])
+        low4, high4 = fma(cell, low, low4), fma(cell, high, high4)
+    _add_at(sums, at1, low1, high1)
+    _add_at(sums, at2, low2, high2)
+    _add_at(sums, at3, low3, high3)
+    _add_at(sums, at4, low4, high4)
 
 
 @jit(inline=True)

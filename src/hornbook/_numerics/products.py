@@ -13,9 +13,13 @@ from scipy import sparse
 from hornbook._numerics.sparse import SparseRows, sparse_rows
 from hornbook._runtime.arrays import Array, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
+from hornbook._runtime.prefetch import CACHE_LINE_BYTES, prefetch
 from hornbook._runtime.ragged import load_first
 from hornbook._runtime.simd import LANES64, fma, load, splat, store, total
 
+LINE = CACHE_LINE_BYTES // 8
+# How many stored cells ahead a sparse kernel asks for the memory of their columns.
+_LEAD = np.uint64(48)
 _QUANTILES = (np.arange(11) + 0.5) / 11
 
 
@@ -68,28 +72,19 @@ def scores(X: Any, origin: Vector | None, coefficients: Matrix, intercepts: Vect
     return result
 
 
-def column_sums(X: Any, origin: Vector | None, factors: Matrix) -> Matrix:
-    """Return ``factors @ [X - origin, 1]``, for one row of factors an output."""
+def column_sums(X: Any, origin: Vector | None, factors: Matrix, squared: bool = False) -> Matrix:
+    """Return ``factors @ [X - origin, 1]``, or the same with every cell `squared`."""
     n_columns = X.shape[1]
     if isinstance(X, SparseRows):
         X = shifted(X, origin)
         sums = np.zeros((len(factors), n_columns + 1))
         for vector, output in zip(factors, sums, strict=True):
-            _add_sparse_rows(X, frozen(vector), output)
+            _add_sparse_rows(X, frozen(vector), squared, output)
     else:
         sums = np.zeros((len(factors), n_columns + LANES64))
-        _add_dense_rows(X, dense_origin(X, origin), frozen(factors), sums)
+        _add_dense_rows(X, dense_origin(X, origin), frozen(factors), squared, sums)
     sums[:, n_columns] = factors.sum(axis=1)
     return sums[:, : n_columns + 1]
-
-
-def squares(X: Any, origin: Vector | None) -> Any:
-    """Return the block whose cells are ``(X - origin) ** 2``."""
-    if isinstance(X, SparseRows):
-        X = shifted(X, origin)
-        return X._replace(values=frozen(np.square(X.values)))
-    moved = X - dense_origin(X, origin)
-    return frozen(np.square(moved, out=moved))
 
 
 def dense_origin(X: Matrix, origin: Vector | None) -> Vector:
@@ -104,6 +99,10 @@ def _dense_scores(X: Matrix, origin: Vector, coefficients: Matrix, result: Matri
     for first in range(0, n_rows, 4):
         second, third = min(first + 1, n_rows - 1), min(first + 2, n_rows - 1)
         fourth = min(first + 3, n_rows - 1)
+        # The CPU does not foresee four short streams, as it would one long one.
+        ahead = (first + 4) * width + 512
+        for at in range(ahead, ahead + min(4 * width, 1024), LINE):
+            prefetch(X, at)
         for output in range(len(result)):
             sum1 = sum2 = sum3 = sum4 = splat(0.0)
             for column in range(0, width, LANES64):
@@ -119,7 +118,7 @@ def _dense_scores(X: Matrix, origin: Vector, coefficients: Matrix, result: Matri
 
 
 @jit(allocates=False)
-def _add_dense_rows(X: Matrix, origin: Vector, factors: Matrix, sums: Matrix) -> None:
+def _add_dense_rows(X: Matrix, origin: Vector, factors: Matrix, squared: bool, sums: Matrix) -> None:
     n_rows, width = X.shape
     # Sums stay in registers over a run of rows, which stays in cache over the outputs.
     for start in range(0, n_rows, 16):
@@ -130,7 +129,8 @@ def _add_dense_rows(X: Matrix, origin: Vector, factors: Matrix, sums: Matrix) ->
                 run = splat(0.0)
                 for row in range(start, min(start + 16, n_rows)):
                     cells = load_first(X, row * width + column, left) - centre
-                    run = fma(cells, splat(factors[output, np.uint64(row)]), run)
+                    prefetch(X, (row + 16) * width + column)
+                    run = fma(cells * cells if squared else cells, splat(factors[output, np.uint64(row)]), run)
                 at = output * sums.shape[1] + column
                 store(sums, at, load(sums, at) + run)
 
@@ -138,17 +138,21 @@ def _add_dense_rows(X: Matrix, origin: Vector, factors: Matrix, sums: Matrix) ->
 @jit(sums=True, allocates=False)
 def _sparse_scores(X: SparseRows, coefficients: Vector, result: Vector) -> None:
     values, columns, starts, _ = X
+    last = starts[-1] - np.uint64(1)
     for row in range(len(result)):
         score = 0.0
         for at in range(starts[row], starts[row + 1]):
+            prefetch(coefficients, columns[min(at + _LEAD, last)])
             score += values[at] * coefficients[columns[at]]
         result[row] = score
 
 
 @jit(allocates=False)
-def _add_sparse_rows(X: SparseRows, factors: Vector, sums: Array) -> None:
+def _add_sparse_rows(X: SparseRows, factors: Vector, squared: bool, sums: Array) -> None:
     values, columns, starts, _ = X
+    last = starts[-1] - np.uint64(1)
     for row in range(len(factors)):
         factor = factors[row]
         for at in range(starts[row], starts[row + 1]):
-            sums[columns[at]] += factor * values[at]
+            prefetch(sums, columns[min(at + _LEAD, last)])
+            sums[columns[at]] += factor * (values[at] ** 2 if squared else values[at])

@@ -9,7 +9,7 @@ from operator import iadd
 
 import numpy as np
 
-from hornbook._numerics.products import column_sums, squares
+from hornbook._numerics.products import column_sums
 from hornbook._numerics.rows import Block, RowSource
 from hornbook._runtime.arrays import Matrix, Vector
 from hornbook.linear._least_squares import LeastSquares
@@ -43,7 +43,7 @@ def _block_sums(block: Block, origin: Vector | None, target_means: Vector) -> Ma
     """Return the columns' weighted squares, their sums, and their products with each target."""
     X, targets, weights, _ = block
     factors = np.vstack([weights, (targets - target_means).T * weights])
-    squared = column_sums(squares(X, origin), None, weights[None])
+    squared = column_sums(X, origin, weights[None], squared=True)
     return np.vstack([squared, column_sums(X, origin, factors)])
 
 

@@ -54,7 +54,7 @@ class Curvature:
         self._stretch = 1.0
         if point.bend is Bend.FULL:
             self.forget()
-            factor = damped_cholesky(hessian(self._loss, point.curvature, self._ridge))
+            factor = damped_cholesky(hessian(self._loss, point.curvature, self._ridge), overwrite=True)
             self._inverse = lambda right: factor.solve(right.ravel()).reshape(right.shape)
         else:
             self._inverse = _diagonal_inverse(self._loss, point.curvature, self._ridge)
@@ -97,22 +97,31 @@ class Curvature:
 
 
 def _diagonal_inverse(loss: LogLoss, moments: Array, ridge: float) -> Callable[[Matrix], Matrix]:
-    """Invert the diagonal that the Hessian would have if the columns were centred."""
+    """Invert the Hessian that the columns would have if they were uncorrelated.
+
+    That is a diagonal, plus a term of rank one for their means, which is the largest by far
+    in counts and other data that is never negative.
+    """
     sums, squares = moments
-    totals = np.maximum(sums[:, -1:], np.finfo(np.float64).tiny)
-    means = sums / totals * (loss.origin is not None)
+    totals = np.maximum(sums[:, -1], 1e-300)
+    means = sums / totals[:, None]
     means[:, -1] = 0.0
     diagonal = np.maximum(squares - sums * means, 1e-12 * squares) + ridge
-    diagonal[:, -1] = 0.0 if loss.origin is None else totals[:, 0]
     scale = np.divide(1.0, diagonal, out=np.zeros(diagonal.shape), where=diagonal > 0)
+    scale[:, -1] = 0.0
+    scaled_means = means * scale
+    mean_weights = 1 / totals + np.vecdot(means, scaled_means)
 
     def inverse(right: Matrix) -> Matrix:
-        if loss.origin is None:
-            return right * scale
-        result = means * -right[:, -1:]
-        result += right
-        result *= scale
-        result[:, -1] -= np.vecdot(means, result)
+        result = right * scale
+        along_means = np.vecdot(means, result)
+        if loss.origin is None:  # Sherman and Morrison's formula.
+            shares = along_means / mean_weights
+        else:  # The intercept absorbs the means.
+            shares = right[:, -1]
+            result[:, -1] = shares * mean_weights - along_means
+        for row, scaled, share in zip(result, scaled_means, shares, strict=True):
+            daxpy(scaled, row, a=-share)
         return result
 
     return inverse

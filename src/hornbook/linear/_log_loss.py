@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbook._numerics.gram import grams
-from hornbook._numerics.products import column_sums, scores, squares
+from hornbook._numerics.products import column_sums, scores
 from hornbook._numerics.rows import Block, RowSource
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook._runtime.jit import jit
@@ -135,8 +135,7 @@ def _block_terms(
     if bend is Bend.DIAGONAL:
         others = chances[:1] if len(parameters) == 1 else 1 - chances
         bends = chances[-len(parameters) :] * others * weights
-        sums = column_sums(X, origin, bends), column_sums(squares(X, origin), None, bends)
-        curvature = np.stack(sums)
+        curvature = np.stack([column_sums(X, origin, bends, squared) for squared in (False, True)])
     elif bend is Bend.FULL:
         curvature = _pair_grams(block, origin, np.sqrt(chances, out=chances), residuals)
     return loss, gradient, curvature

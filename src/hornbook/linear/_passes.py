@@ -34,8 +34,11 @@ def require_finite(*arrays: Array | float) -> None:
 
 
 def find_origin(rows: RowSource) -> Vector:
-    """Return a point among the rows: the middle of the heaviest block."""
-    return rows.reduce(_weighed_middle, _heavier, summary_size=rows.shape[1])[1]
+    """Return a point among the rows: the middle of the heaviest block of a sample."""
+    step = rows.shape[0] // 1000
+    sample = rows.thinned(step) if step > 1 else rows
+    weight, origin = sample.reduce(_weighed_middle, _heavier, summary_size=rows.shape[1])
+    return origin if weight else rows.reduce(_weighed_middle, _heavier)[1]
 
 
 def _weighed_middle(block: Block) -> tuple[float, Vector]:
