@@ -5,21 +5,22 @@ from a point among the rows keeps a timestamp's offset from swallowing its digit
 trailing 1 carries the intercept. Each costs one pass over the values stored.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from hornbook._numerics.sparse import SparseRows, sparse_rows
 from hornbook._runtime.arrays import Array, Matrix, Vector, frozen
-from hornbook._runtime.jit import jit
+from hornbook._runtime.jit import jit, method
 from hornbook._runtime.prefetch import CACHE_LINE_BYTES, prefetch
 from hornbook._runtime.ragged import load_first
 from hornbook._runtime.simd import LANES64, fma, load, splat, store, total
 
 LINE = CACHE_LINE_BYTES // 8
-# How many stored cells ahead a sparse kernel asks for the memory of their columns.
-_LEAD = np.uint64(48)
+RUN = 32
+"""Dense rows are taken in runs of this many, which stay in cache between operations."""
+
 _QUANTILES = (np.arange(11) + 0.5) / 11
 
 
@@ -56,18 +57,18 @@ def shifted(X: SparseRows, origin: Vector | None) -> SparseRows:
     return sparse_rows(X.to_scipy() - offsets)
 
 
+def dense_origin(X: Matrix, origin: Vector | None) -> Vector:
+    """Return the origin as a dense kernel takes it."""
+    return frozen(np.zeros(X.shape[1]) if origin is None else origin)
+
+
 def scores(X: Any, origin: Vector | None, coefficients: Matrix, intercepts: Vector) -> Matrix:
     """Return ``coefficients @ (X - origin).T + intercepts``, one row for each output.
 
     A row's score does not depend on the rows beside it. An origin of None is zero.
     """
     result = np.empty((len(intercepts), X.shape[0]))
-    if isinstance(X, SparseRows):
-        X = shifted(X, origin)
-        for vector, output in zip(coefficients, result, strict=True):
-            _sparse_scores(X, frozen(vector), output)
-    else:
-        _dense_scores(X, dense_origin(X, origin), frozen(coefficients), result)
+    _all_scores(operand(X, origin), frozen(coefficients), result)
     result += intercepts[:, None]
     return result
 
@@ -75,84 +76,108 @@ def scores(X: Any, origin: Vector | None, coefficients: Matrix, intercepts: Vect
 def column_sums(X: Any, origin: Vector | None, factors: Matrix, squared: bool = False) -> Matrix:
     """Return ``factors @ [X - origin, 1]``, or the same with every cell `squared`."""
     n_columns = X.shape[1]
-    if isinstance(X, SparseRows):
-        X = shifted(X, origin)
-        sums = np.zeros((len(factors), n_columns + 1))
-        for vector, output in zip(factors, sums, strict=True):
-            _add_sparse_rows(X, frozen(vector), squared, output)
-    else:
-        sums = np.zeros((len(factors), n_columns + LANES64))
-        _add_dense_rows(X, dense_origin(X, origin), frozen(factors), squared, sums)
+    sums = np.zeros((len(factors), n_columns + LANES64))
+    _all_sums(operand(X, origin), frozen(factors), squared, sums)
     sums[:, n_columns] = factors.sum(axis=1)
     return sums[:, : n_columns + 1]
 
 
-def dense_origin(X: Matrix, origin: Vector | None) -> Vector:
-    """Return the origin as a dense kernel takes it."""
-    return frozen(np.zeros(X.shape[1]) if origin is None else origin)
+def operand(X: Any, origin: Vector | None) -> Any:
+    """Return ``X - origin`` as kernels take it, for `put_scores` and `add_rows`."""
+    if isinstance(X, SparseRows):
+        return _Sparse(*shifted(X, origin)[:3])
+    return _Dense(X, dense_origin(X, origin))
 
 
-@jit(allocates=False)
-def _dense_scores(X: Matrix, origin: Vector, coefficients: Matrix, result: Matrix) -> None:
-    n_rows, width = X.shape
-    # Four rows share each load of the coefficients. A ragged end repeats the last row.
-    for first in range(0, n_rows, 4):
-        second, third = min(first + 1, n_rows - 1), min(first + 2, n_rows - 1)
-        fourth = min(first + 3, n_rows - 1)
-        # The CPU does not foresee four short streams, as it would one long one.
-        ahead = (first + 4) * width + 512
-        for at in range(ahead, ahead + min(4 * width, 1024), LINE):
-            prefetch(X, at)
+put_scores = method("put_scores")
+add_rows = method("add_rows")
+
+
+class _Dense(NamedTuple):
+    cells: Matrix
+    origin: Vector
+
+    def put_scores(self, start: int, count: int, coefficients: Matrix, result: Matrix) -> None:
+        """Fill the first `count` columns of `result` with the scores of rows from `start` on."""
+        X, origin = self
+        width = X.shape[1]
+        # Four rows share each load of the coefficients. A ragged end repeats the last row.
+        for row1 in range(0, count, 4):
+            row2, row3 = min(row1 + 1, count - 1), min(row1 + 2, count - 1)
+            row4 = min(row1 + 3, count - 1)
+            at1, at2 = (start + row1) * width, (start + row2) * width
+            at3, at4 = (start + row3) * width, (start + row4) * width
+            # The CPU does not foresee four short streams, as it would one long one.
+            ahead = at1 + 4 * width + 512
+            for at in range(ahead, ahead + min(4 * width, 1024), LINE):
+                prefetch(X, at)
+            for output in range(len(result)):
+                sum1 = sum2 = sum3 = sum4 = splat(0.0)
+                for column in range(0, width, LANES64):
+                    left = width - column
+                    centre = load_first(origin, column, left)
+                    slopes = load_first(coefficients, output * coefficients.shape[1] + column, left)
+                    sum1 = fma(load_first(X, at1 + column, left) - centre, slopes, sum1)
+                    sum2 = fma(load_first(X, at2 + column, left) - centre, slopes, sum2)
+                    sum3 = fma(load_first(X, at3 + column, left) - centre, slopes, sum3)
+                    sum4 = fma(load_first(X, at4 + column, left) - centre, slopes, sum4)
+                result[output, row1], result[output, row2] = total(sum1), total(sum2)
+                result[output, row3], result[output, row4] = total(sum3), total(sum4)
+
+    def add_rows(
+        self, start: int, count: int, factors: Matrix, squared: bool, sums: Matrix
+    ) -> None:
+        """Add rows from `start` on, times `factors`, to sums padded by a register's width."""
+        X, origin = self
+        width = X.shape[1]
+        for first in range(0, count, RUN):
+            for output in range(len(sums)):
+                for column in range(0, width, LANES64):
+                    left = width - column
+                    centre = load_first(origin, column, left)
+                    run = splat(0.0)
+                    for row in range(first, min(first + RUN, count)):
+                        at = (start + row) * width + column
+                        prefetch(X, at + RUN * width)
+                        cells = load_first(X, at, left) - centre
+                        factor = splat(factors[output, np.uint64(row)])
+                        run = fma(cells * cells if squared else cells, factor, run)
+                    at = output * sums.shape[1] + column
+                    store(sums, at, load(sums, at) + run)
+
+
+class _Sparse(NamedTuple):
+    values: Vector
+    columns: Array
+    starts: Array
+
+    def put_scores(self, start: int, count: int, coefficients: Matrix, result: Matrix) -> None:
+        values, columns, starts = self
         for output in range(len(result)):
-            sum1 = sum2 = sum3 = sum4 = splat(0.0)
-            for column in range(0, width, LANES64):
-                left = width - column
-                centre = load_first(origin, column, left)
-                slopes = load_first(coefficients, output * width + column, left)
-                sum1 = fma(load_first(X, first * width + column, left) - centre, slopes, sum1)
-                sum2 = fma(load_first(X, second * width + column, left) - centre, slopes, sum2)
-                sum3 = fma(load_first(X, third * width + column, left) - centre, slopes, sum3)
-                sum4 = fma(load_first(X, fourth * width + column, left) - centre, slopes, sum4)
-            result[output, first], result[output, second] = total(sum1), total(sum2)
-            result[output, third], result[output, fourth] = total(sum3), total(sum4)
+            for row in range(count):
+                score = 0.0
+                for at in range(starts[start + row], starts[start + row + 1]):
+                    score += values[at] * coefficients[output, columns[at]]
+                result[output, row] = score
 
-
-@jit(allocates=False)
-def _add_dense_rows(X: Matrix, origin: Vector, factors: Matrix, squared: bool, sums: Matrix) -> None:
-    n_rows, width = X.shape
-    # Sums stay in registers over a run of rows, which stays in cache over the outputs.
-    for start in range(0, n_rows, 16):
+    def add_rows(
+        self, start: int, count: int, factors: Matrix, squared: bool, sums: Matrix
+    ) -> None:
+        values, columns, starts = self
         for output in range(len(sums)):
-            for column in range(0, width, LANES64):
-                left = width - column
-                centre = load_first(origin, column, left)
-                run = splat(0.0)
-                for row in range(start, min(start + 16, n_rows)):
-                    cells = load_first(X, row * width + column, left) - centre
-                    prefetch(X, (row + 16) * width + column)
-                    run = fma(cells * cells if squared else cells, splat(factors[output, np.uint64(row)]), run)
-                at = output * sums.shape[1] + column
-                store(sums, at, load(sums, at) + run)
-
-
-@jit(sums=True, allocates=False)
-def _sparse_scores(X: SparseRows, coefficients: Vector, result: Vector) -> None:
-    values, columns, starts, _ = X
-    last = starts[-1] - np.uint64(1)
-    for row in range(len(result)):
-        score = 0.0
-        for at in range(starts[row], starts[row + 1]):
-            prefetch(coefficients, columns[min(at + _LEAD, last)])
-            score += values[at] * coefficients[columns[at]]
-        result[row] = score
+            for row in range(count):
+                factor = factors[output, row]
+                for at in range(starts[start + row], starts[start + row + 1]):
+                    sums[output, columns[at]] += factor * (
+                        values[at] ** 2 if squared else values[at]
+                    )
 
 
 @jit(allocates=False)
-def _add_sparse_rows(X: SparseRows, factors: Vector, squared: bool, sums: Array) -> None:
-    values, columns, starts, _ = X
-    last = starts[-1] - np.uint64(1)
-    for row in range(len(factors)):
-        factor = factors[row]
-        for at in range(starts[row], starts[row + 1]):
-            prefetch(sums, columns[min(at + _LEAD, last)])
-            sums[columns[at]] += factor * (values[at] ** 2 if squared else values[at])
+def _all_scores(X: Any, coefficients: Matrix, result: Matrix) -> None:
+    put_scores(X, np.int64(0), result.shape[1], coefficients, result)
+
+
+@jit(allocates=False)
+def _all_sums(X: Any, factors: Matrix, squared: bool, sums: Matrix) -> None:
+    add_rows(X, np.int64(0), factors.shape[1], factors, squared, sums)

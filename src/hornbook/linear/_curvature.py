@@ -54,7 +54,9 @@ class Curvature:
         self._stretch = 1.0
         if point.bend is Bend.FULL:
             self.forget()
-            factor = damped_cholesky(hessian(self._loss, point.curvature, self._ridge), overwrite=True)
+            factor = damped_cholesky(
+                hessian(self._loss, point.curvature, self._ridge), overwrite=True
+            )
             self._inverse = lambda right: factor.solve(right.ravel()).reshape(right.shape)
         else:
             self._inverse = _diagonal_inverse(self._loss, point.curvature, self._ridge)

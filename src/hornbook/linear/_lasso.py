@@ -33,7 +33,9 @@ def _solve_with_signs(hessian: Matrix, prices: Vector, position: Vector, slope: 
     """Move toward the minimum with these signs, until one would change; say if it got there."""
     free = np.flatnonzero((position != 0) | (prices == 0))
     values, rows = position[free], hessian[free]
-    step = -damped_cholesky(rows.take(free, axis=1), overwrite=True).solve(slope[free] + prices[free] * np.sign(values))
+    step = -damped_cholesky(rows.take(free, axis=1), overwrite=True).solve(
+        slope[free] + prices[free] * np.sign(values)
+    )
     crossing = (prices[free] > 0) & (values * (values + step) < 0)
     reach = np.divide(-values, step, out=np.ones(len(free)), where=crossing)
     moved = np.where(crossing & (reach == reach.min()), 0.0, values + reach.min() * step)

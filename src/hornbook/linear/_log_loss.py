@@ -9,15 +9,19 @@ term is positive, so nothing cancels when a probability nears 1. It costs O(n pÂ
 
 from enum import Enum
 from operator import iadd
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hornbook._numerics.gram import grams
-from hornbook._numerics.products import column_sums, scores
+from hornbook._numerics.products import RUN, add_rows, column_sums, operand, put_scores, scores
 from hornbook._numerics.rows import Block, RowSource
-from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
+from hornbook._numerics.sparse import SparseRows
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
+from hornbook._runtime.exponential import exp
 from hornbook._runtime.jit import jit
+from hornbook._runtime.ragged import load_first
+from hornbook._runtime.simd import LANES64, fma, load, maximum, splat, store, total, where
 
 
 class Bend(Enum):
@@ -113,42 +117,60 @@ def below_the_top(class_scores: Matrix) -> Matrix:
     return both
 
 
-def _block_scores(block: Block, origin: Vector | None, parameters: Matrix) -> Matrix:
-    return below_the_top(scores(block.X, origin, parameters[:, :-1], parameters[:, -1]))
-
-
 def _block_change(block: Block, origin: Vector | None, step: Matrix) -> float:
-    return -float(_block_scores(block, origin, step).min(where=block.weights > 0, initial=0.0))
+    changes = below_the_top(scores(block.X, origin, step[:, :-1], step[:, -1]))
+    return -float(changes.min(where=block.weights > 0, initial=0.0))
+
+
+class _Work(NamedTuple):
+    """What the kernel fills. Each row has room for a last, partly used register."""
+
+    run: Matrix
+    """Each class's scores, and then its weighted residuals, for one run of rows."""
+    excess: Vector
+    chances: Matrix
+    """The probabilities, unless it is empty."""
+    sums: Matrix
+    residual_sums: Matrix
 
 
 def _block_terms(
     block: Block, origin: Vector | None, parameters: Matrix, bend: Bend
 ) -> tuple[float, Matrix, Array]:
     X, codes, weights, _ = block
-    residuals = _block_scores(block, origin, parameters)
-    chances, excess = np.exp(residuals), np.empty(len(codes))
-    shortfall = _normalise(residuals, chances, excess, codes, weights)
-    loss = shortfall + float(np.log1p(excess, out=excess) @ weights)
-    gradient = column_sums(X, origin, residuals[-len(parameters) :])
+    (n_rows, width), n_outputs = X.shape, len(parameters)
+    n_classes, padded = max(2, n_outputs), n_rows + LANES64
+    # What sparse rows need in cache is one class's slopes, so they go in a single run.
+    run = padded if isinstance(X, SparseRows) else RUN
+    work = _Work(
+        np.zeros((n_classes, run)),
+        np.empty(padded),
+        np.empty((0 if bend is Bend.NONE else n_classes, padded)),
+        np.zeros((n_outputs, width + LANES64)),
+        np.zeros((n_classes, LANES64)),
+    )
+    shortfall = _add_rows(operand(X, origin), frozen(parameters), frozen(codes), weights, work)
+    loss = shortfall + float(np.log1p(work.excess[:n_rows]) @ weights)
+    gradient = work.sums[:, : width + 1]
+    gradient[:, -1] = work.residual_sums[-n_outputs:].sum(axis=1)
 
-    curvature = np.empty(0)
+    chances, curvature = work.chances[:, :n_rows], np.empty(0)
     if bend is Bend.DIAGONAL:
-        others = chances[:1] if len(parameters) == 1 else 1 - chances
-        bends = chances[-len(parameters) :] * others * weights
+        bends = chances[-n_outputs:] * (chances[:1] if n_outputs == 1 else 1 - chances) * weights
         curvature = np.stack([column_sums(X, origin, bends, squared) for squared in (False, True)])
     elif bend is Bend.FULL:
-        curvature = _pair_grams(block, origin, np.sqrt(chances, out=chances), residuals)
+        curvature = _pair_grams(block, origin, np.sqrt(chances, out=chances))
     return loss, gradient, curvature
 
 
-def _pair_grams(block: Block, origin: Vector | None, roots: Matrix, scratch: Matrix) -> Array:
+def _pair_grams(block: Block, origin: Vector | None, roots: Matrix) -> Array:
     """Return the Gram matrices of the pairs (0, 1), (0, 2), ... (1, 2), and so on."""
     n_classes, width = len(roots), block.X.shape[1] + 1
     row_roots = np.sqrt(block.weights)
     result = np.empty((n_classes * (n_classes - 1) // 2, width, width))
     done = 0
     for first in range(n_classes - 1):
-        pairs = np.multiply(roots[first + 1 :], roots[first] * row_roots, out=scratch[first + 1 :])
+        pairs = roots[first + 1 :] * (roots[first] * row_roots)
         result[done : done + len(pairs)] = grams(block.X, origin, pairs)
         done += len(pairs)
     return result
@@ -161,26 +183,58 @@ def _add_terms(
 
 
 @jit(allocates=False)
-def _normalise(
-    lowered: Matrix, powers: Matrix, excess: Vector, codes: Array, weights: Vector
-) -> float:
-    """Turn `lowered` scores into weighted residuals, and their `powers` into probabilities.
+def _add_rows(X: Any, parameters: Matrix, codes: Vector, weights: Vector, work: _Work) -> float:
+    """Add the rows' gradients, a run at a time, so that each is read from memory once.
 
-    A row's loss is log1p of its `excess`, plus how far its own class lies below the top.
-    Return the weighted sum of the latter. The other classes are summed apart from the row's
-    own, so that a loss or residual near zero keeps its digits.
+    A row's loss is log1p of its excess, plus how far its own class's score lies below the
+    top one. Return the weighted sum of the latter.
     """
-    shortfall = 0.0
-    for row in range(len(codes)):
-        own, weight = codes[row], weights[row]
-        shortfall -= weight * lowered[own, row]
-        others = 0.0
-        for label in range(len(powers)):
-            others += powers[label, row] * (label != own)
-        excess[row] = others + (powers[own, row] - 1.0)
-        share = 1.0 / (others + powers[own, row])
-        for label in range(len(powers)):
-            powers[label, row] *= share
-            lowered[label, row] = weight * powers[label, row]
-        lowered[own, row] = -weight * others * share
-    return shortfall
+    outputs = work.run[len(work.run) - len(parameters) :]
+    shortfall = splat(0.0)
+    for start in range(0, len(codes), outputs.shape[1]):
+        count = min(outputs.shape[1], len(codes) - start)
+        put_scores(X, start, count, parameters, outputs)
+        for at in range(0, count, LANES64):
+            own = load_first(codes, start + at, count - at)
+            weight = load_first(weights, start + at, count - at)
+            below = _softmax(parameters, own, weight, work, at, start + at)
+            shortfall = fma(weight, below, shortfall)
+        add_rows(X, start, count, outputs, False, work.sums)
+    return total(shortfall)
+
+
+@jit(inline=True)
+def _softmax(parameters: Matrix, own: Any, weight: Any, work: _Work, at: int, row: int) -> Any:
+    """Turn a register of rows' scores into residuals; return how far `own` is below the top.
+
+    The other classes are summed apart from the row's own, so that a loss or a residual near
+    zero keeps its digits.
+    """
+    run, excess, chances, _, residual_sums = work
+    n_classes, length = run.shape
+    n_fixed = n_classes - len(parameters)
+    zero = below = others = own_power = splat(0.0)
+    top = splat(-np.inf)
+    for label in range(n_classes):
+        score = zero
+        if label >= n_fixed:
+            score = load(run, label * length + at) + splat(parameters[label - n_fixed, -1])
+        store(run, label * length + at, score)
+        top = maximum(top, score)
+    for label in range(n_classes):
+        is_own = own == splat(np.float64(label))
+        lowered = load(run, label * length + at) - top
+        power = exp(lowered)
+        store(run, label * length + at, power)
+        below, own_power = where(is_own, zero - lowered, below), where(is_own, power, own_power)
+        others += where(is_own, zero, power)
+    store(excess, row, others + (own_power - splat(1.0)))
+    share = splat(1.0) / (others + own_power)
+    for label in range(n_classes):
+        chance = load(run, label * length + at) * share
+        residual = weight * where(own == splat(np.float64(label)), zero - others * share, chance)
+        store(run, label * length + at, residual)
+        store(residual_sums, label * LANES64, load(residual_sums, label * LANES64) + residual)
+        if len(chances):
+            store(chances, label * chances.shape[1] + row, chance)
+    return below
