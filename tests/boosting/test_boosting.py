@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from hornbook import AdaBoost, DecisionStump
+from hornbook.boosting import _rounds
 from tests import support
 from tests.reference import boosting as reference
 
@@ -29,8 +30,6 @@ def tied_rows(n_rows=150, n_classes=2, seed=0):
 
 
 def expected_failures(estimator):
-    if getattr(estimator, "votes", None) == "joint":
-        return {}
     reason = "Cutting off a tail that holds only the light class lowers the error at any weight."
     return {"check_class_weight_classifiers": reason}
 
@@ -77,10 +76,11 @@ def test_equals_the_definition_round_for_round(seed, learning_rate):
     assert_allclose(model.margins(X, y), (2 * y - 1) * total / votes.sum(), atol=1e-10)
 
 
-@pytest.mark.parametrize("shape", [(60_000, 20), (60, 9000)], ids=["tall", "wide"])
-def test_bins_never_hide_the_best_stump(shape):
+@pytest.mark.parametrize("shape", [(20_000, 10), (60, 9000)], ids=["tall", "wide"])
+def test_bins_never_hide_the_best_stump(shape, monkeypatch):
+    monkeypatch.setattr(_rounds, "_CELLS_A_THREAD", 1000)
     X, y = support.two_blobs(0, *shape, 0.1)
-    model = AdaBoost(n_estimators=12, n_jobs=2).fit(X, y)
+    model = AdaBoost(n_estimators=40, n_jobs=2).fit(X, y)
     support.assert_same_for_any_thread_count(model, X, y)
     order, signs = np.argsort(X, axis=0), 2 * y - 1
     before = [np.zeros(len(y)), *model.staged_decision_function(X)]

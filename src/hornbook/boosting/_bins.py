@@ -18,9 +18,6 @@ from hornbook._runtime.threads import blocks, parallel_map
 
 NO_BIN = -1
 
-# More bins make tighter bounds, but their weights should stay in the nearest cache.
-_MOST_BINS = 128
-
 
 class Bins(NamedTuple):
     """The bins of all columns, numbered in one sequence."""
@@ -55,7 +52,7 @@ def bin_columns(columns: SortedColumns) -> tuple[Bins, RowLists]:
     """Bin every column, in O(p n)."""
     entries, n_rows = columns.entries, columns.n_rows
     width = len(entries)
-    n_wanted = min(_MOST_BINS, math.isqrt(n_rows))
+    n_wanted = _bins_a_column(n_rows)
     bin_size, room = -(-n_rows // n_wanted), 2 * n_wanted + 3
     cuts = _Cuts(
         np.zeros((width, room), np.int64),
@@ -78,6 +75,12 @@ def bin_columns(columns: SortedColumns) -> tuple[Bins, RowLists]:
     lists = RowLists(np.zeros(n_rows + 1, np.uint64), listed)
     _list_rows(cuts.bin_of_row, cuts.crowded, first, lists)
     return bins, lists
+
+
+def _bins_a_column(n_rows: int) -> int:
+    """More bins make sweeps shorter and rarer, but crowd their weights out of the cache."""
+    root = math.isqrt(n_rows)
+    return min(root, max(128, root // 3))
 
 
 @jit(allocates=False)

@@ -6,26 +6,30 @@ than half. When the total has grown too large to count, all weights are scaled a
 """
 
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from hornbook._numerics.columns import ROW, TIE, SortedColumns, binary_scale, is_heavier
-from hornbook._runtime.arrays import Array, Indices, Mask, Matrix, Vector
+from hornbook._runtime.arrays import Array, Indices, Mask, Vector
 from hornbook._runtime.jit import jit
+from hornbook._runtime.prefetch import prefetch
+from hornbook._runtime.simd import bits, lanes, load, lowest_bit
 from hornbook._runtime.threads import allowed_threads, checkpoint, parallel_map
 from hornbook.boosting._bins import Bins, RowLists, bin_columns
-from hornbook.boosting._search import Found, best_stump, is_negative, units
+from hornbook.boosting._search import NOTE, Found, best_stump, scale_notes, units
 
 _FRESH_TOTAL = 2.0**60
 _LARGEST_TOTAL = 3.9 * _FRESH_TOTAL
-_CELLS_A_THREAD = 1 << 19
+_CELLS_A_THREAD = 1 << 22  # Each round hands the weights from core to core, which is slow.
 _CELLS_BETWEEN_CHECKPOINTS = 1 << 27
-_ROWS_AT_ONCE = 1024
+_BYTE_LANES = lanes(np.uint8)
+_CELLS_AHEAD = 1024
 
 
 class Stumps(NamedTuple):
-    """Stumps as arrays of one shape. Each says `direction` if x ≤ `threshold`, else the opposite."""
+    """Stumps, as arrays. Each says `direction` if x ≤ `threshold`, and otherwise the opposite."""
 
     feature: Indices
     threshold: Vector
@@ -48,16 +52,28 @@ class Stumps(NamedTuple):
 
 
 class _State(NamedTuple):
+    """What one round hands to the next."""
+
     weights: Vector
     """Signed by the label."""
+    are_negative: Array
     says_negative: Array
-    """For each row, 1 if the last stump said -1."""
+    """For each row, 1 if its label is -1, and if the last stump said so. Both are padded."""
     factors: Vector
     """The update that is due: for the wrong rows, and for all rows or 0 if none is needed."""
+    notes: Array
+
+
+class _Share(NamedTuple):
+    """A range of rows, with its own count of each bin's positive and negative units."""
+
+    first: int
+    end: int
+    mass: Indices
 
 
 class _Record(NamedTuple):
-    """What the rounds have found: each stump's first four fields, and its error."""
+    """What the rounds have found: the first four fields of each stump, and its error."""
 
     stumps: Indices
     errors: Vector
@@ -81,33 +97,30 @@ class Booster:
         if self.weights is not None:
             weights *= self.weights
         factors = np.array([1.0, _FRESH_TOTAL / np.abs(weights).sum()])
-        state = _State(weights, np.zeros(n_rows, np.uint8), factors)
+        are_negative, says_negative = np.zeros((2, n_rows + _BYTE_LANES), np.uint8)
+        are_negative[:n_rows] = np.signbit(weights)
+        state = _State(weights, are_negative, says_negative, factors, np.zeros(n_bins, NOTE))
         record = _Record(np.empty((n_rounds, 4), np.int64), np.empty(n_rounds), learning_rate)
-        scratch = np.empty((2, max(n_bins, _ROWS_AT_ONCE)), np.int64)
-        mass = np.zeros(2 * n_bins + 2, np.int64)
 
+        def share(first: int, end: int) -> _Share:
+            return _Share(first, end, np.zeros(2 * n_bins + 2, np.int64))
+
+        # Few rows are reweighed inside the loop of rounds; many, by threads between rounds.
         n_cells = int(self.lists.start[-1]) + n_rows
         n_shares = min(allowed_threads(), n_cells // _CELLS_A_THREAD)
-        shares = [
-            partial(
-                _reweigh,
-                self.lists,
-                state,
-                (n_rows * share // n_shares, n_rows * (share + 1) // n_shares),
-                np.zeros_like(mass),
-                np.empty(_ROWS_AT_ONCE, np.int64),
-            )
-            for share in range(n_shares if n_shares > 1 else 0)
-        ]
+        ends = [n_rows * part // n_shares for part in range(n_shares + 1)] if n_shares > 1 else []
+        shares = [share(*rows) for rows in pairwise(ends)]
+        own = share(0, 0 if shares else n_rows)
         step = 1 if shares else max(1, _CELLS_BETWEEN_CHECKPOINTS // (n_cells + n_bins))
         done = 0
         while done < n_rounds and (done == 0 or 0 < record.errors[done - 1] < 0.5):
             checkpoint()
             if shares:
-                parallel_map(lambda reweigh: reweigh(), shares)
-                mass = sum(share.args[3] for share in shares)
-            rounds = done, min(done + step, n_rounds)
-            done = _play(self.bins, self.lists, state, mass, scratch, record, rounds, not shares)
+                parallel_map(partial(_reweigh, self.lists, state), shares)
+                np.sum([each.mass for each in shares], axis=0, out=own.mass)
+            done = _play(
+                self.bins, self.lists, state, own, record, done, min(done + step, n_rounds)
+            )
         return self._stumps(record.stumps[:done]), record.errors[:done]
 
     def _stumps(self, found: Indices) -> Stumps:
@@ -129,20 +142,14 @@ class Booster:
 
 @jit(allocates=False)
 def _play(
-    bins: Bins,
-    lists: RowLists,
-    state: _State,
-    mass: Array,
-    scratch: Matrix,
-    record: _Record,
-    rounds: tuple[int, int],
-    must_reweigh: bool,
+    bins: Bins, lists: RowLists, state: _State, share: _Share, record: _Record, first: int, end: int
 ) -> int:
     """Play a range of rounds, and return the number after the last one played."""
-    for number in range(rounds[0], rounds[1]):
-        if must_reweigh:
-            _reweigh(lists, state, (0, len(state.weights)), mass, scratch[0, :_ROWS_AT_ONCE])
-        found = best_stump(bins, state.weights, mass, scratch)
+    mass = share.mass
+    for number in range(first, end):
+        if share.end:
+            _reweigh(lists, state, share)
+        found = best_stump(bins, state.weights, mass, state.notes)
         stump = record.stumps[number]
         stump[0], stump[1], stump[2], stump[3], edge = found
         total = mass[-2] + mass[-1]
@@ -151,12 +158,15 @@ def _play(
         if wrong == 0 or record.errors[number] == 0.5:
             return number + 1
 
-        _mark_rows(bins, found, state.says_negative)
+        _mark_rows(bins, found, state.says_negative[: len(state.weights)])
         factor = ((total - wrong) / wrong) ** record.learning_rate
         grown = total + wrong * (factor - 1)
         state.factors[0] = factor
-        state.factors[1] = _FRESH_TOTAL / grown if grown > _LARGEST_TOTAL else 0.0
-    return rounds[1]
+        state.factors[1] = 0.0
+        if grown > _LARGEST_TOTAL:
+            state.factors[1] = _FRESH_TOTAL / grown
+            scale_notes(state.notes, state.factors[1], len(state.weights))
+    return end
 
 
 @jit(inline=True)
@@ -176,34 +186,34 @@ def _mark_rows(bins: Bins, found: Found, says_negative: Array) -> None:
 
 
 @jit(allocates=False)
-def _reweigh(
-    lists: RowLists, state: _State, rows: tuple[int, int], mass: Array, changed: Indices
-) -> None:
-    """Apply the update that is due to a range of rows, and to their `mass` in the bins."""
-    weights, says_negative, factors = state
-    factor, scale = factors[0], factors[1]
+def _reweigh(lists: RowLists, state: _State, share: _Share) -> None:
+    """Apply the update that is due to a share of the rows, and to its mass in the bins."""
+    weights, are_negative, says_negative, factors, _ = state
+    factor, scale, mass = factors[0], factors[1], share.mass
     recounts = scale > 0
     if recounts:
         for each in range(len(mass)):
             mass[each] = 0
     added = added_negative = 0
-    for first in range(rows[0], rows[1], len(changed)):
-        end = first + len(changed) if first + len(changed) < rows[1] else rows[1]
-        n_changed = 0
-        for row in range(first & ROW, end):
-            changed[n_changed & ROW] = row
-            n_changed += recounts | (says_negative[row] != is_negative(weights[row]))
-        for slot in range(n_changed):
-            row = changed[slot] & ROW
-            old, sign = weights[row], is_negative(weights[row])
+    for first in range(share.first & ROW, share.end, _BYTE_LANES):
+        wrong = bits(load(says_negative, first) != load(are_negative, first))
+        count = share.end - first if share.end - first < _BYTE_LANES else _BYTE_LANES
+        changed = (-1 if recounts else wrong) & ~(-2 << count - 1)
+        while changed:
+            offset = lowest_bit(changed)
+            changed &= changed - 1
+            row = first + offset & ROW
+            old, sign = weights[row], np.int64(are_negative[row])
             if recounts:
-                weights[row] = old * scale * (factor if says_negative[row] != sign else 1.0)
+                weights[row] = old * scale * (factor if wrong >> offset & 1 else 1.0)
                 extra = units(weights[row])
             else:
                 weights[row] = old * factor
                 extra = units(weights[row]) - units(old)
             added += extra
             added_negative += sign * extra
+            prefetch(lists.bins, np.int64(lists.start[row]) + _CELLS_AHEAD)
+            prefetch(lists.bins, np.int64(lists.start[row]) + _CELLS_AHEAD + 32)
             for cell in range(lists.start[row], lists.start[row + 1]):
                 mass[2 * np.int64(lists.bins[cell]) + sign] += extra
     mass[-2] += added - added_negative

@@ -5,8 +5,12 @@ it minus that above it, and the better of its two stumps has error (total - |lea
 missing rows go where they agree with the stump, which adds the same to every threshold.
 
 The bins' weights give the lead at their edges and bound it in between, so only the few bins
-that could hold the winner are swept row by row. Weights are counted in whole `units`, about
-2⁶⁰ in all: sums are exact, and so the same in any order and on any number of threads.
+that could hold the winner are swept row by row. A sweep also shows how far short of its bound
+a bin falls. That shortfall is a sum of weights, and boosting only raises weights, so it
+tightens the bound in later rounds too.
+
+Weights are counted in whole `units`, about 2⁶⁰ in all, so sums are exact: the same in any
+order and on any number of threads.
 
 Ties go to the lowest feature, then the lowest threshold, then missing values to the right.
 """
@@ -14,10 +18,26 @@ Ties go to the lowest feature, then the lowest threshold, then missing values to
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from hornbook._numerics.columns import ROW, TIE
 from hornbook._runtime.arrays import Array, Indices, Vector
 from hornbook._runtime.jit import jit
+from hornbook._runtime.prefetch import prefetch
 from hornbook.boosting._bins import NO_BIN, Bins
+
+_ROWS_AHEAD = 48
+
+NOTE = np.dtype(
+    [
+        ("lead", "i8"),  # At the bin's first row.
+        ("reach", "i8"),  # No stump in the bin has a greater edge.
+        ("short_of_top", "i8"),  # At its last sweep: how far its leads stayed from their bounds.
+        ("short_of_bottom", "i8"),
+    ],
+    align=True,
+)
+"""What the search knows of a bin."""
 
 
 class Found(NamedTuple):
@@ -37,22 +57,15 @@ def units(weight: float) -> int:
     return int(abs(weight)) + 1
 
 
-@jit(inline=True)
-def is_negative(weight: float) -> int:
-    """Return 1 for a row of the negative class, even if its weight has underflowed."""
-    return int(math.copysign(1.0, weight) < 0)
-
-
 @jit(helper=True)
-def best_stump(bins: Bins, weights: Vector, mass: Array, scratch: Indices) -> Found:
+def best_stump(bins: Bins, weights: Vector, mass: Indices, notes: Array) -> Found:
     """Search all stumps. `mass` has each bin's positive and negative units, then all rows'."""
     entries, first, start, is_mixed, unlisted = bins
-    lead_at, reach = scratch[0], scratch[1]
     positive, negative = mass[-2], mass[-1]
     tolerance = int(2 * TIE * (positive + negative))
     best = 0
     for feature in range(len(entries)):
-        low, missing, crowded = first[feature], first[feature + 1] - 1, unlisted[feature]
+        low, missing, crowded = first[feature] & ROW, first[feature + 1] - 1, unlisted[feature]
         if crowded != NO_BIN:
             for sign in range(2):
                 rest = mass[sign - 2] + mass[2 * crowded + sign]
@@ -61,36 +74,54 @@ def best_stump(bins: Bins, weights: Vector, mass: Array, scratch: Indices) -> Fo
                 mass[2 * crowded + sign] = rest
         absent = mass[2 * missing] - mass[2 * missing + 1]
         lead = absent - (positive - negative)
-        for each in range(low & ROW, missing):
-            up, down = 2 * mass[2 * each], 2 * mass[2 * each + 1]
+        for each in range(low, missing):
+            note, up, down = notes[each], 2 * mass[2 * each], 2 * mass[2 * each + 1]
             edge = abs(lead) + abs(absent)
-            bound = (lead + up if lead + up > down - lead else down - lead) + abs(absent)
-            lead_at[each], reach[each] = lead, bound if is_mixed[each] else edge
-            best = edge if edge > best else best
+            bound = _larger(lead + up - note.short_of_top, down - lead - note.short_of_bottom)
+            note.lead, note.reach = lead, bound + abs(absent) if is_mixed[each] else edge
+            best = _larger(best, edge)
             lead += up - down
 
     # Sweep the bins that may hold the best, and then the first that does, as far as the stump.
-    position = lead = feature = absent = 0
     for is_last_pass in range(2):
         for feature in range(len(entries)):
             missing = first[feature + 1] - 1
             absent = mass[2 * missing] - mass[2 * missing + 1]
             for each in range(first[feature] & ROW, missing):
-                if reach[each] < best - tolerance:
+                note = notes[each]
+                if note.reach < best - tolerance:
                     continue
-                lead, most = lead_at[each], 0
+                lead = top = bottom = note.lead
                 end = start[each + 1] if is_mixed[each] else start[each] + 1
                 for position in range(start[each] & ROW, end):
                     entry = entries[feature, position]
-                    edge = abs(lead) + abs(absent) if entry < 0 else 0
-                    if is_last_pass and edge >= best - tolerance:
-                        return _orient(feature, position, lead, absent, tolerance)
-                    most = edge if edge > most else most
+                    if position + _ROWS_AHEAD < end:
+                        prefetch(weights, entries[feature, position + _ROWS_AHEAD] & ROW)
+                    if entry < 0:
+                        if is_last_pass and abs(lead) + abs(absent) >= best - tolerance:
+                            return _orient(feature, position, lead, absent, tolerance)
+                        top, bottom = _larger(top, lead), -_larger(-bottom, -lead)
                     weight = weights[entry & ROW]
-                    lead += (2 - 4 * is_negative(weight)) * units(weight)
-                reach[each] = most
-                best = most if most > best else best
+                    is_negative = math.copysign(1.0, weight) < 0  # Even if it has underflowed.
+                    lead += (2 - 4 * is_negative) * units(weight)
+                note.short_of_top = note.lead + 2 * mass[2 * each] - top
+                note.short_of_bottom = bottom - (note.lead - 2 * mass[2 * each + 1])
+                note.reach = _larger(top, -bottom) + abs(absent)
+                best = _larger(best, note.reach)
     return _orient(0, 0, 0, 0, tolerance)
+
+
+@jit(inline=True)
+def scale_notes(notes: Array, scale: float, n_rows: int) -> None:
+    """Keep the shortfalls true, rounding included, when all weights shrink by `scale`."""
+    for note in notes:
+        note.short_of_top = _larger(int((note.short_of_top - 2 * n_rows) * scale * 0.999), 0)
+        note.short_of_bottom = _larger(int((note.short_of_bottom - 2 * n_rows) * scale * 0.999), 0)
+
+
+@jit(inline=True)
+def _larger(one: int, other: int) -> int:
+    return one if one > other else other
 
 
 @jit(inline=True)
