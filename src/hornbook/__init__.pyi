@@ -16,6 +16,7 @@ from .errors import InputError as InputError
 from .linear import LinearRegression as LinearRegression
 from .linear import LogisticRegression as LogisticRegression
 from .linear import Ridge as Ridge
+from .linear import Summary as Summary
 from .modelfile import load as load
 from .modelfile import save as save
 from .neighbors.nadaraya_watson import NadarayaWatson as NadarayaWatson
