@@ -43,7 +43,7 @@ def plot_decision_regions(
         interpolation_stage="rgba",
     )
     if y is not None:
-        size = float(np.clip(2500 / len(points), 3, 20))
+        size = float(np.clip(400 * np.prod(ax.bbox.size / ax.figure.dpi) / len(points), 5, 20))
         for index, name in enumerate(classes):
             # Shapes tell the classes apart in grey print, and once the colours repeat.
             style: Any = {"marker": _MARKERS[index % len(_MARKERS)], "color": inks[index]}
@@ -84,11 +84,14 @@ def plot_svm_margins(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
     margins = _least_margins(model, X, np.ravel(y))
     supports = np.isin(np.arange(len(margins)), model.support_)
     # A few rows far inside their class would squeeze the margin itself into one bar.
-    low, high = min(np.quantile(margins, 0.005), 0), max(np.quantile(margins, 0.95), 1.5)
+    low, high = min(np.quantile(margins, 0.005), 0), max(np.quantile(margins, 0.995), 1.5)
     margins = np.clip(margins, low, high)
     ax, names = axes(ax), [f"{supports.sum():,} support vectors", f"{(~supports).sum():,} others"]
     groups = [margins[supports], margins[~supports]]
-    ax.hist(groups, 40, (low, high), stacked=True, color=[ORANGE, BLUE], label=names)
+    # A bar ends just past 1, where many support vectors lie.
+    step = (high - low) / 40
+    edges = 1.005 + step * np.arange((low - 1.005) // step, (high - 1.005) // step + 2)
+    ax.hist(groups, edges.tolist(), stacked=True, color=[ORANGE, BLUE], label=names)
     ax.axvline(0, color=INK, linewidth=1.1)
     ax.axvline(1, color=INK, linewidth=0.8, linestyle="dashed")
     ax.set(xlabel="y f(x): wrong below 0, inside the margin below 1", ylabel="rows")

@@ -23,7 +23,8 @@ def plot_labelings(family: Family, points: Any, *, ax: Axes | None = None) -> Ax
 
     A filled point is +1, and so is the shaded region. Impossible labellings are crossed out.
     """
-    places = np.array(exact_points(family, points), np.float64)
+    exact = exact_points(family, points)
+    places = np.array(exact, np.float64)
     if len(places) > MOST_POINTS or family.n_dimensions > 2:
         raise ValueError(f"Only up to {MOST_POINTS} points, of 1 or 2 dimensions, can be drawn.")
     possible = labelings(family, points)
@@ -37,7 +38,8 @@ def plot_labelings(family: Family, points: Any, *, ax: Axes | None = None) -> Ax
         x, y = _PITCH * (index % n_columns), -_PITCH * (index // n_columns)
         if labels in possible:
             shade = ListedColormap(["white", "#c4dff0"])
-            region = _region(possible[labels], corner, side)
+            # One that was fitted to all the points keeps clearer of them.
+            region = _region(family.realize(exact, labels) or possible[labels], corner, side)
             extent = x, x + 1, y, y + 1
             ax.imshow(region, shade, vmin=-1, vmax=1, extent=extent, origin="lower")
         else:

@@ -4,25 +4,26 @@ Each node has a line to itself: its condition, a bar for its rows, and what it p
 labels never collide, however lopsided the tree.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
+from matplotlib.text import Text
 
 from hornbook._estimator.parameters import check_value, whole
 from hornbook._runtime.arrays import Vector
 from hornbook.plots._names import names_of_classes
 from hornbook.plots._style import BLUE, GREY, INK, PALETTE, axes, colour, label
 
-# Shares of the width.
-_BAR_WIDTH, _INDENT, _MOST_FOR_OUTCOME = 0.14, 0.03, 0.24
-# The width of an average character, as a share of the font's size.
-_CHARACTER = 0.58
-# Axes grow by about this much when a layout engine takes away their unused margins.
-_GROWTH = 1.25
+# Widths, in characters.
+_BAR, _INDENT, _LONGEST_CONDITION, _LONGEST_OUTCOME = 12, 2.5, 48, 20
+_FONT_SIZE = 9.5
+_THRESHOLD = re.compile(r"(?<=[<>=] )-?(\d+)\.\d{5,}(?![\de])")
 
 
 class _Line(NamedTuple):
@@ -49,15 +50,15 @@ def plot_tree(
     """
     model._require_fitted()
     check_value("max_depth", max_depth, whole(0))
-    tree, conditions = model.tree_, conditions or model.conditions
+    tree, describe = model.tree_, conditions or model.conditions
 
     def walk(node: int, depth: int, condition: str) -> Iterator[tuple[int, int, str]]:
         children = tree.children_left[node], tree.children_right[node]
         is_split = children[0] >= 0
         yield node, depth, f"{condition} …" if is_split and depth == max_depth else condition
         if is_split and depth < max_depth:
-            for child, words in zip(children, conditions(node), strict=True):
-                yield from walk(child, depth + 1, words)
+            for child, words in zip(children, describe(node), strict=True):
+                yield from walk(child, depth + 1, _THRESHOLD.sub(_rounded, words))
 
     shown = list(walk(0, 0, "all rows"))
     values = np.array([tree.value[node].ravel() for node, *_ in shown])
@@ -100,6 +101,11 @@ def plot_suffix_tree(model: Any, max_edges: int = 20, *, ax: Axes | None = None)
     return _outline(axes(ax), lines, names)
 
 
+def _rounded(number: re.Match[str]) -> str:
+    """Keep six digits, or as many as reach past the decimal point."""
+    return f"{float(number[0]):.{max(6, len(number[1]) + 2)}g}"
+
+
 def _told_apart(values: Vector) -> list[str]:
     """Write numbers with enough digits to show their differences, whatever their offset."""
     spread = np.ptp(values) or abs(values[0]) or 1
@@ -108,37 +114,55 @@ def _told_apart(values: Vector) -> list[str]:
     return [f"{value:,.{decimals}f}" if is_plain else f"{value:.4g}" for value in values]
 
 
+class _FontFitter(Artist):
+    """Sets the largest font at which all texts fit, once the layout has fixed the axes' size."""
+
+    def __init__(self, ax: Axes, rooms: dict[Text, float]) -> None:
+        super().__init__()
+        self._ax, self._rooms = ax, rooms
+
+    def draw(self, renderer: Any) -> None:
+        width, height = abs(np.subtract(*self._ax.transData.transform([(0, 0), (1, 1)])))
+        size = min(_FONT_SIZE, 0.75 * height / renderer.points_to_pixels(1))
+        for text, room in self._rooms.items():
+            needed = max(1, text.get_window_extent(renderer).width)
+            size = min(size, float(text.get_fontsize()) * room * width / needed)
+        for text in self._rooms:
+            text.set_fontsize(size)
+
+
 def _outline(ax: Axes, lines: list[_Line], class_names: Sequence[str]) -> Axes:
     has_colours = 1 < len(class_names) <= len(PALETTE)
-    n_lines = max(len(lines), 6)
-    width, height = ax.bbox.size * 72 / ax.figure.dpi
-    figure = ax.get_figure(root=True)
-    width *= _GROWTH if figure and figure.get_layout_engine() else 1
-    size = min(9.5, 0.72 * height / (n_lines + 1))
-    indent = min(_INDENT, 0.2 / max(1, *(line.depth for line in lines)))
-    character = _CHARACTER * size / width
-    outcome_room = min(_MOST_FOR_OUTCOME, character * max(len(line.outcome) + 1 for line in lines))
-    outcome_start = 1 - outcome_room - character * max(len(line.evidence) + 3 for line in lines)
-    bar_start = outcome_start - character - _BAR_WIDTH
+    conditions = [_without_middle(line.condition) for line in lines]
+    reach = max(
+        _INDENT * line.depth + len(text) for line, text in zip(lines, conditions, strict=True)
+    )
+    bar_start = reach + 2
+    outcome_start = bar_start + _BAR + 1
+    outcome_room = 1 + min(_LONGEST_OUTCOME, max(len(line.outcome) for line in lines))
+    evidence_room = 2 + max(4, *(len(line.evidence) for line in lines))
+    width = outcome_start + outcome_room + 1 + evidence_room
+    rooms = {}
 
     def write(x: float, row: float, text: str, room: float, **style: Any) -> None:
-        length = max(6, int(room / character))
-        ax.text(x, row, label(text, length), size=size, va="center", **{"color": INK, **style})
+        style = {"color": INK, "va": "center", "size": _FONT_SIZE, "in_layout": False, **style}
+        rooms[ax.text(x, row, text, **style)] = room
 
     row_at_depth = {}
-    for row, line in enumerate(lines):
-        x = line.depth * indent
+    for row, (line, condition) in enumerate(zip(lines, conditions, strict=True)):
+        x = line.depth * _INDENT
         row_at_depth[line.depth] = row
         if line.depth:
-            stem, top = x - 0.75 * indent, row_at_depth[line.depth - 1] + 0.4
-            ax.plot([stem, stem, x - 0.15 * indent], [top, row, row], color=GREY, linewidth=0.8)
-        write(x, row, line.condition, bar_start - x)
-        parts = _BAR_WIDTH * (line.bar if has_colours else line.bar.max(keepdims=True))
+            stem, top = x - 0.75 * _INDENT, row_at_depth[line.depth - 1] + 0.4
+            ax.plot([stem, stem, x - 0.15 * _INDENT], [top, row, row], color=GREY, linewidth=0.8)
+        write(x, row, label(condition, 2 * _LONGEST_CONDITION), bar_start - 1 - x)
+        parts = _BAR * (line.bar if has_colours else line.bar.max(keepdims=True))
         inks = [colour(index) for index in range(len(parts))] if has_colours else BLUE
         ax.barh(row, parts, 0.62, bar_start + np.cumsum(parts) - parts, color=inks)
-        write(outcome_start, row, line.outcome, outcome_room)
-        write(1, row, line.evidence, 1, ha="right", color=GREY)
-    write(1, -1, "rows", 1, ha="right", color=GREY)
+        write(outcome_start, row, label(line.outcome, _LONGEST_OUTCOME), outcome_room)
+        write(width, row, line.evidence, evidence_room, ha="right", color=GREY)
+    write(width, -1, "rows", evidence_room, ha="right", color=GREY)
+    ax.add_artist(_FontFitter(ax, rooms))
     if has_colours:
         keys = [Patch(color=colour(i), label=label(name, 16)) for i, name in enumerate(class_names)]
         ax.legend(
@@ -147,8 +171,15 @@ def _outline(ax: Axes, lines: list[_Line], class_names: Sequence[str]) -> Axes:
             loc="upper center",
             bbox_to_anchor=(0.5, 0),
             frameon=False,
-            fontsize=size,
+            fontsize="small",
         )
-    ax.set(xlim=(0, 1), ylim=(n_lines - 0.5, -1.5))
+    ax.set(xlim=(0, width), ylim=(max(len(lines), 6) - 0.5, -1.5))
     ax.set_axis_off()
     return ax
+
+
+def _without_middle(condition: str) -> str:
+    """Shorten a condition, whose end matters as much as its start."""
+    half = _LONGEST_CONDITION // 2
+    is_short = len(condition) <= _LONGEST_CONDITION
+    return condition if is_short else f"{condition[: half - 1]}…{condition[-half:]}"
