@@ -27,18 +27,19 @@ margins.set(title="The least margin keeps growing", xlabel="round", ylabel="leas
 margins.set_ylim(-0.15, 0.12)
 margins.legend(loc="lower right")
 
-plane = random.uniform(-1, 1, (500, 2))
+plane = random.uniform(-1, 1, (5500, 2))
 side = np.where((plane**2).sum(axis=1) < 0.6, "inside", "outside")
+plane, plane_test, side, side_test = plane[:500], plane[500:], side[:500], side[500:]
 plots.plot_decision_regions(AdaBoost(n_estimators=ROUNDS).fit(plane, side), plane, side, ax=regions)
 regions.set_title("Stumps add up to a circle")
 
 sizes = [5, 10, 20, 40, 80, 160, ROUNDS]
 test_error = {}
 for kind in ("greedy", "joint"):
-    fits = (AdaBoost(n_estimators=size, votes=kind).fit(X, y) for size in sizes)
-    test_error[kind] = [1 - fit.score(X_test, y_test) for fit in fits]
+    fits = (AdaBoost(n_estimators=size, votes=kind).fit(plane, side) for size in sizes)
+    test_error[kind] = [1 - fit.score(plane_test, side_test) for fit in fits]
     votes.semilogx(sizes, test_error[kind], "o-", label=f"{kind} votes")
-votes.set(title="The same stumps, voted two ways", xlabel="stumps", ylabel="test error")
+votes.set(title="The circle's stumps, voted two ways", xlabel="stumps", ylabel="test error")
 votes.set_xticks(sizes, sizes)
 votes.minorticks_off()
 votes.legend()

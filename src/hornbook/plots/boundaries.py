@@ -43,11 +43,12 @@ def plot_decision_regions(
         interpolation_stage="rgba",
     )
     if y is not None:
-        size = float(np.clip(400 * np.prod(ax.bbox.size / ax.figure.dpi) / len(points), 5, 20))
+        square_inches = ax.bbox.width * ax.bbox.height / ax.figure.dpi**2
+        size = float(np.clip(400 * square_inches / len(points), 5, 20))
         for index, name in enumerate(classes):
             # Shapes tell the classes apart in grey print, and once the colours repeat.
             style: Any = {"marker": _MARKERS[index % len(_MARKERS)], "color": inks[index]}
-            ax.scatter(*points[y == name].T, size, linewidths=0, label=label(name), **style)
+            ax.scatter(*points[y == name].T, s=size, linewidths=0, label=label(name), **style)
         if len(classes) <= len(PALETTE):
             ax.legend(fontsize="small", loc="upper right", handletextpad=0)
     if nw.dependencies.is_into_dataframe(X):
@@ -70,7 +71,7 @@ def plot_support_vectors(model: Any, X: Any, y: Any, *, ax: Axes | None = None) 
         decisions = model.decision_function(grid).reshape(len(up), len(across))
         lines: Any = {"linestyles": ["dashed", "solid", "dashed"], "linewidths": [0.7, 1.3, 0.7]}
         ax.contour(across, up, decisions, [-1, 0, 1], colors=INK, **lines)
-    ax.scatter(*points[model.support_].T, 70, facecolors="none", edgecolors=INK, linewidths=0.7)
+    ax.scatter(*points[model.support_].T, s=70, facecolors="none", edgecolors=INK, linewidths=0.7)
     return ax
 
 

@@ -62,7 +62,8 @@ class Counter:
         self._rows, self._spare = _Rows.zeros(len(rows)), _Rows.zeros(len(rows))
         self._rows.row[:] = rows
         self._weights = frozen([] if weights is None else weights)
-        self._found = _Cells(*np.empty((2, len(rows)), np.int32), np.empty(len(rows)))
+        codes, old_cells = np.empty((2, len(rows)), np.int32)
+        self._found = _Cells(codes, old_cells, np.empty(len(rows)))
         label, nothing, weight = self._split(labels, int(labels.max()) + 1, np.ones(1, np.bool_))
         self.counts = Counts(nothing[:1], nothing[:1], nothing, label, nothing, weight)
 
@@ -92,7 +93,7 @@ class Counter:
         _sort_by_code(self._rows.first(self._size), codes, kept, scratch, ends, self._spare)
         self._rows, self._spare, self._size = self._spare, self._rows, ends[-2]
         n_cells = _number_cells(self._rows, ends[:-1], self._weights, self._found)
-        return _Cells(*(field[:n_cells].copy() for field in self._found))
+        return _Cells._make(field[:n_cells].copy() for field in self._found)
 
 
 @jit(allocates=False)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hornbook._runtime.arrays import Indices, Mask
+from hornbook._runtime.arrays import Array, Indices, Mask
 
 
 def keys(major: Indices, minor: Indices) -> Indices:
@@ -21,7 +21,7 @@ def find(sorted_keys: Indices, wanted: Indices) -> tuple[Indices, Mask]:
     return places, sorted_keys[places] == wanted
 
 
-def grouped(items: Indices, groups: Indices) -> Indices:
+def grouped(items: Indices, groups: Indices) -> Array:
     """Return the items in order of their groups, and in their present order within each."""
     return items[unpacked(np.sort(keys(groups, np.arange(len(items)))))[1]]
 
