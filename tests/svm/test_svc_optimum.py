@@ -15,7 +15,7 @@ from benchmarks.data import numeric_table, two_classes
 from benchmarks.text import documents
 from hornbook import SVC
 from hornbook.kernels import RBF, Polynomial
-from hornbook.svm import decomposition, interior_point
+from hornbook.svm import interior_point, rounds
 from tests.reference import svm as reference
 from tests.support import two_blobs
 
@@ -104,8 +104,8 @@ def test_hard_margin_is_found_in_any_units(scales):
 
 @pytest.mark.parametrize("has_bias", [True, False])
 def test_working_sets_and_blocks_reach_the_optimum(monkeypatch, has_bias):
-    monkeypatch.setattr(decomposition, "_LARGEST_MATRIX", 256)
-    monkeypatch.setattr(decomposition, "_BLOCK", 128)
+    monkeypatch.setattr(rounds, "_LARGEST_MATRIX", 256)
+    monkeypatch.setattr(rounds, "_BLOCK", 128)
     X, y = two_classes(1500, 10)
     model = SVC(C=10, gamma=0.2, fit_intercept=has_bias).fit(X, y)
     assert np.count_nonzero(np.abs(model.dual_coef_) < 10) > 256

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from hornbook._numerics.tile import TILE_ROWS, FusedSquaredGap, Product, put_row, tile
+from hornbook._numerics.tile import TILE_ROWS, FusedSquaredGap, Product, empty_panels, put_row, tile
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from hornbook._runtime.exponential import exp2
 from hornbook._runtime.jit import jit, method
 from hornbook._runtime.simd import fma, store
-from hornbook._runtime.strips import STRIP_BYTES, full_like, load_strip, spread_item, strip_width
+from hornbook._runtime.strips import full_like, load_strip, spread_item, strip_width
 from hornbook._runtime.threads import blocks, parallel_map
 
 # Sums move to float64 after this many sources, so float32 rounding does not build up.
@@ -72,15 +72,26 @@ class Sources(NamedTuple):
         return cls(points, weights.astype(points.dtype)[None], bounds, slots)
 
 
+class _Targets(NamedTuple):
+    """One block of the targets, and room to gather them."""
+
+    X: Array
+    rows: Indices
+    offset: int
+    panel: Array
+
+
 def add_kernel_sums(
     formula: Formula, X: Array, targets: Indices, sources: Sources, sums: Matrix
 ) -> None:
     """Add to ``sums[:, i]`` the sums at ``X[targets[i]]``. X has the sources' dtype."""
     X = frozen(X, X.dtype)
-    parallel_map(
-        lambda part: _add_sums(formula, X, targets[part], sources, sums, part.start),
-        _target_blocks(len(targets), sources.points),
-    )
+
+    def add(part: slice) -> None:
+        panel, totals = _panel(X), np.zeros((len(sources.weights), strip_width(X.dtype)), X.dtype)
+        _add_sums(formula, _Targets(X, targets[part], part.start, panel), sources, totals, sums)
+
+    parallel_map(add, _target_blocks(len(targets), sources.points))
 
 
 def fill_kernel_matrix(
@@ -91,10 +102,11 @@ def fill_kernel_matrix(
     The rows of `values` have a `padded` length. The rest of the last strip is overwritten.
     """
     X = frozen(X, X.dtype)
-    parallel_map(
-        lambda part: _fill(formula, X, targets[part], sources, values, part.start),
-        _target_blocks(len(targets), sources),
-    )
+
+    def fill(part: slice) -> None:
+        _fill(formula, _Targets(X, targets[part], part.start, _panel(X)), sources, values)
+
+    parallel_map(fill, _target_blocks(len(targets), sources))
 
 
 def padded(length: int, dtype: DTypeLike) -> int:
@@ -104,14 +116,20 @@ def padded(length: int, dtype: DTypeLike) -> int:
 
 def _target_blocks(n_targets: int, sources: Array) -> list[slice]:
     width = strip_width(sources.dtype)
-    return blocks(n_targets, len(sources) * (sources.shape[1] + 12) / width, multiple=width)
+    return blocks(n_targets, len(sources) * (sources.shape[1] + 12) / 32, multiple=width)
+
+
+def _panel(X: Array) -> Array:
+    panel = empty_panels(1, X.shape[1], X.dtype)
+    panel.fill(0)
+    return panel
 
 
 @jit(inline=True)
-def _gather(panel: Array, X: Array, targets: Indices, first: int) -> int:
-    count = min(panel.shape[2], len(targets) - first)
+def _gather(targets: _Targets, start: int) -> int:
+    count = min(targets.panel.shape[2], len(targets.rows) - start)
     for place in range(count):
-        put_row(panel, place, X, targets[first + place])
+        put_row(targets.panel, place, targets.X, targets.rows[start + place])
     return count
 
 
@@ -122,16 +140,12 @@ def _kernel_tile(formula: Formula, panel: Array, sources: Array, first: int) -> 
     return _finish(formula, a), _finish(formula, b), _finish(formula, c), _finish(formula, d)
 
 
-@jit
-def _fill(
-    formula: Formula, X: Array, targets: Indices, sources: Array, values: Array, offset: int
-) -> None:
-    width = STRIP_BYTES // X.itemsize
-    panel = np.zeros((1, X.shape[1], width), X.dtype)
-    last, stride = len(sources) - 1, values.shape[1]
-    for start in range(0, len(targets), width):
-        _gather(panel, X, targets, start)
-        at = offset + start
+@jit(allocates=False)
+def _fill(formula: Formula, targets: _Targets, sources: Array, values: Array) -> None:
+    panel, last, stride = targets.panel, len(sources) - 1, values.shape[1]
+    for start in range(0, len(targets.rows), panel.shape[2]):
+        _gather(targets, start)
+        at = targets.offset + start
         for first in range(0, len(sources), TILE_ROWS):
             a, b, c, d = _kernel_tile(formula, panel, sources, first)
             store(values, at + stride * first, a)
@@ -159,21 +173,18 @@ def _add_chunk(
             store(totals, row * panel.shape[2], total)
 
 
-@jit
+@jit(allocates=False)
 def _add_sums(
-    formula: Formula, X: Array, targets: Indices, sources: Sources, sums: Matrix, offset: int
+    formula: Formula, targets: _Targets, sources: Sources, totals: Array, sums: Matrix
 ) -> None:
-    width = STRIP_BYTES // X.itemsize
-    panel = np.zeros((1, X.shape[1], width), X.dtype)
-    totals = np.zeros((1, len(sources.weights), width), X.dtype)
-    for start in range(0, len(targets), width):
-        count = _gather(panel, X, targets, start)
+    for start in range(0, len(targets.rows), totals.shape[1]):
+        count, at = _gather(targets, start), targets.offset + start
         for group in range(len(sources.slots)):
             end = sources.bounds[group + 1]
             for chunk in range(sources.bounds[group], end, _CHUNK):
-                _add_chunk(formula, panel, sources, chunk, min(chunk + _CHUNK, end), totals)
-                for row in range(len(sources.weights)):
+                _add_chunk(formula, targets.panel, sources, chunk, min(chunk + _CHUNK, end), totals)
+                for row in range(len(totals)):
                     slot = sources.slots[group, row]
                     for place in range(count):
-                        sums[slot, np.uint64(offset + start + place)] += totals[0, row, place]
-                    store(totals, row * width, full_like(spread_item(X, 0), 0.0))
+                        sums[slot, np.uint64(at + place)] += totals[row, place]
+                        totals[row, place] = 0

@@ -1,7 +1,5 @@
 """Sequential minimal optimisation of a few rows whose kernel values are all at hand.
 
-A row's residual y − f(x) is the slope of the dual along its coefficient. The dual is at its
-maximum when no coefficient that can rise has a larger residual than one that can fall.
 Each step takes the largest residual that can rise, finds the partner that gains most by
 falling as much, and moves the two to their best point. A step is two SIMD passes.
 """
@@ -10,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbook._runtime.arrays import Array, Indices, Vector
+from hornbook._runtime.arrays import Array, Indices, Matrix, aligned_empty
 from hornbook._runtime.jit import jit
 from hornbook._runtime.simd import (
     absolute,
@@ -24,28 +22,23 @@ from hornbook._runtime.simd import (
     where,
 )
 from hornbook._runtime.strips import STRIP_BYTES, full_like, load_strip, spread_item
+from hornbook.svm.working_set import Dual, Survey
 
 # The rows of the scratch matrix. A barrier is 0 if the move is allowed, and infinite if not.
 _RESIDUALS, _RISE_BARRIER, _FALL_BARRIER, _DIAGONAL = range(4)
+_COEFFICIENTS, _LOWER, _UPPER = range(3)
 
 
-class Dual(NamedTuple):
-    """The state of the dual problem: one item of each array for each row."""
-
-    coefficients: Vector
-    lower: Vector
-    upper: Vector
-    residuals: Vector
-
-    def part(self, chosen: Indices) -> "Dual":
-        """Return a copy of the chosen rows."""
-        return Dual(*(values[chosen] for values in self))
+class _Workspace(NamedTuple):
+    kernel: Array
+    scratch: Array
+    box: Matrix
 
 
 @jit(inline=True)
-def _set_barriers(scratch: Array, dual: Dual, row: int) -> None:
-    scratch[_RISE_BARRIER, row] = 0.0 if dual.coefficients[row] < dual.upper[row] else np.inf
-    scratch[_FALL_BARRIER, row] = 0.0 if dual.coefficients[row] > dual.lower[row] else np.inf
+def _set_barriers(scratch: Array, box: Matrix, row: int) -> None:
+    scratch[_RISE_BARRIER, row] = 0.0 if box[_COEFFICIENTS, row] < box[_UPPER, row] else np.inf
+    scratch[_FALL_BARRIER, row] = 0.0 if box[_COEFFICIENTS, row] > box[_LOWER, row] else np.inf
 
 
 @jit(inline=True)
@@ -92,46 +85,72 @@ def _find_faller(scratch: Array, kernel: Array, riser: int, flattest: float) -> 
     return _winner(best, offsets), greatest(violation) if greatest(best) > 0 else 0.0
 
 
-@jit
-def optimise(kernel: Array, dual: Dual, bias: float, target: float, max_steps: int) -> int:
-    """Improve `dual` in place until no violation exceeds `target`; return the steps taken.
+@jit(inline=True)
+def _move(scratch: Array, box: Matrix, riser: int, faller: int, step: float) -> float:
+    """Move two coefficients as far towards `step` as their bounds allow; return how far."""
+    rising, falling = box[_COEFFICIENTS, riser], box[_COEFFICIENTS, faller]
+    room_above, room_below = box[_UPPER, riser] - rising, falling - box[_LOWER, faller]
+    step = min(step, min(room_above, room_below))
+    # A coefficient that meets its bound must land on it exactly.
+    box[_COEFFICIENTS, riser] = box[_UPPER, riser] if step == room_above else rising + step
+    box[_COEFFICIENTS, faller] = box[_LOWER, faller] if step == room_below else falling - step
+    _set_barriers(scratch, box, riser)
+    _set_barriers(scratch, box, faller)
+    return step
 
-    `kernel` holds the rows' kernel values, each row `padded`. The residuals are followed in
-    its dtype, less a guess at the `bias`, so that those which matter are small and precise.
+
+def optimise(
+    kernel: Array, dual: Dual, chosen: Indices, found: Survey, goal: float, max_steps: int
+) -> int:
+    """Improve the chosen rows until no violation among them exceeds `goal`; count the steps.
+
+    `kernel` holds their kernel values, in a `padded` square with room for one more row.
+    The residuals are followed in its dtype, less a guess at the bias, so that those which
+    matter are small and precise.
     """
-    n_rows = len(dual.coefficients)
-    scratch = np.zeros((4, kernel.shape[1]), kernel.dtype)
-    flattest = 1e-30
-    for row in range(n_rows):
-        scratch[_RESIDUALS, row] = dual.residuals[row] - bias
-        scratch[_DIAGONAL, row] = kernel[row, row]
-        dual.residuals[row] -= scratch[_RESIDUALS, row]
-        flattest = max(flattest, 1e-14 * abs(kernel[row, row]))
-        _set_barriers(scratch, dual, row)
-    for row in range(n_rows, kernel.shape[1]):
-        scratch[_RISE_BARRIER, row] = scratch[_FALL_BARRIER, row] = np.inf
+    n_rows, size = len(chosen), len(kernel)
+    kernel[:n_rows, n_rows:] = kernel[n_rows] = 0
+    scratch, box = aligned_empty(4 * size, kernel.dtype).reshape(4, size), np.zeros((3, size))
+    scratch.fill(0)
+    bias = (found.rise + found.fall) / 2
+    if not dual.has_bias:
+        # One more row, at the origin and unbounded, takes up what the others do not balance.
+        bias, box[_LOWER, n_rows], box[_UPPER, n_rows] = 0.0, -np.inf, np.inf
+    return _optimise(_Workspace(kernel, scratch, box), dual, chosen, bias, goal, max_steps)
 
-    coefficients, lower, upper = dual.coefficients, dual.lower, dual.upper
+
+@jit(allocates=False)
+def _optimise(
+    workspace: _Workspace, dual: Dual, chosen: Indices, bias: float, goal: float, max_steps: int
+) -> int:
+    kernel, scratch, box = workspace
+    n_rows, size = len(chosen), len(kernel)
+    flattest = 1e-30
+    for place in range(n_rows):
+        row = chosen[place]
+        box[_COEFFICIENTS, place] = dual.coefficients[row]
+        box[_LOWER, place], box[_UPPER, place] = dual.lower[row], dual.upper[row]
+        scratch[_RESIDUALS, place] = dual.residuals[row] - bias
+        dual.residuals[row] -= scratch[_RESIDUALS, place]
+        scratch[_DIAGONAL, place] = kernel[place, place]
+        flattest = max(flattest, 1e-14 * abs(kernel[place, place]))
+    for place in range(size):
+        _set_barriers(scratch, box, place)
+
     riser = faller = n_steps = 0
     step = 0.0
     while True:
         riser = _move_and_find_riser(scratch, kernel, riser, faller, step)
         faller, violation = _find_faller(scratch, kernel, riser, flattest)
-        if not violation > target or n_steps == max_steps:
+        if not violation > goal or n_steps == max_steps:
             break
         slope = np.float64(scratch[_RESIDUALS, riser]) - scratch[_RESIDUALS, faller]
         curvature = np.float64(scratch[_DIAGONAL, riser]) + scratch[_DIAGONAL, faller]
         curvature = max(curvature - 2.0 * kernel[riser, faller], flattest)
-        room_above = upper[riser] - coefficients[riser]
-        room_below = coefficients[faller] - lower[faller]
-        step = min(slope / curvature, min(room_above, room_below))
-        # A coefficient that meets its bound must land on it exactly.
-        coefficients[riser] = upper[riser] if step == room_above else coefficients[riser] + step
-        coefficients[faller] = lower[faller] if step == room_below else coefficients[faller] - step
-        _set_barriers(scratch, dual, riser)
-        _set_barriers(scratch, dual, faller)
+        step = _move(scratch, box, riser, faller, slope / curvature)
         n_steps += 1
 
-    for row in range(n_rows):
-        dual.residuals[row] += scratch[_RESIDUALS, row]
+    for place in range(n_rows):
+        dual.coefficients[chosen[place]] = box[_COEFFICIENTS, place]
+        dual.residuals[chosen[place]] += scratch[_RESIDUALS, place]
     return n_steps

@@ -1,0 +1,85 @@
+"""Rounds of the kernel solver: choose a working set, improve it, update the other rows.
+
+A round takes the rows whose coefficients are between their bounds, with those at a bound
+that most want to leave it, and runs SMO on their kernel matrix while the rest stand still.
+One kernel sum over the rows that moved then brings the other residuals up to date. A working
+set too large for its matrix to be kept is improved in the same way, block by block.
+"""
+
+import numpy as np
+
+from hornbook._numerics.kernel_sum import padded
+from hornbook._runtime.arrays import Array, Indices, aligned_empty
+from hornbook._runtime.threads import checkpoint
+from hornbook.svm.gram import Gram
+from hornbook.svm.smo import optimise
+from hornbook.svm.working_set import Dual, Survey, choose, survey
+
+_LARGEST_MATRIX = 2048
+_BLOCK = 1024
+_NEWCOMERS = 128
+# How far one round, or one block, lowers the violation before the other rows are consulted.
+_ROUND_REDUCTION = 0.02
+_BLOCK_REDUCTION = 0.1
+# About a tenth of a second, so that Ctrl-C is heard.
+_STEPS_AT_ONCE = 200_000
+
+
+class Rounds:
+    """Improves duals on one kernel matrix, within an allowance of SMO steps."""
+
+    def __init__(self, gram: Gram) -> None:
+        self.gram = gram
+        self.n_steps = self.steps_left = 0
+        self._buffer = np.empty(0, gram.dtype)
+
+    def run(self, dual: Dual, enough: float, target: float) -> float:
+        """Aim at a violation of `target`, but pause after any round that leaves `enough`.
+
+        Return the violation.
+        """
+        free = np.empty(len(dual.rows), np.bool_)
+        found = survey(dual, free)
+        while found.violation > target and self.steps_left > 0:
+            count = max(_NEWCOMERS, found.n_free // 4)
+            goal = max(0.7 * target, _ROUND_REDUCTION * found.violation)
+            self._improve(dual, found, *choose(dual, found, free, count), goal)
+            found = survey(dual, free)
+            if found.violation <= enough:
+                break
+        return found.violation
+
+    def _improve(
+        self, dual: Dual, found: Survey, chosen: Indices, others: Indices, goal: float
+    ) -> None:
+        checkpoint()
+        rows, changes = dual.rows[chosen], -dual.coefficients[chosen]
+        if len(chosen) <= _LARGEST_MATRIX:
+            kernel = self._matrix(padded(len(chosen) + 1, self.gram.dtype))
+            self.gram.fill(rows, rows, kernel)
+            allowed = min(self.steps_left, _STEPS_AT_ONCE)
+            n_steps = optimise(kernel, dual, chosen, found, goal, allowed)
+            self.n_steps += n_steps
+            # A round in which nothing can move is charged too, so that there are few of them.
+            self.steps_left -= n_steps or self.steps_left // 4 + 1
+        else:
+            part = dual.part(chosen)
+            self._by_blocks(part, goal)
+            dual.coefficients[chosen], dual.residuals[chosen] = part.coefficients, part.residuals
+        changes += dual.coefficients[chosen]
+        moved = changes.nonzero()[0]
+        dual.residuals[others] -= self.gram.sums(rows[moved], changes[moved], dual.rows[others])
+
+    def _by_blocks(self, dual: Dual, goal: float) -> None:
+        free, kept = np.zeros((2, len(dual.rows)), np.bool_)
+        while (found := survey(dual, free)).violation > goal and self.steps_left > 0:
+            chosen, others = choose(dual, found, kept, _BLOCK // 4)
+            block_goal = max(0.7 * goal, _BLOCK_REDUCTION * found.violation)
+            self._improve(dual, found, chosen, others, block_goal)
+            # The new half of a block stays for the next, or the two would undo each other.
+            kept[chosen] ^= True
+
+    def _matrix(self, size: int) -> Array:
+        if len(self._buffer) < size * size:
+            self._buffer = aligned_empty(3 * size * size // 2, self.gram.dtype)
+        return self._buffer[: size * size].reshape(size, size)
