@@ -92,7 +92,7 @@ class Estimator(BaseEstimator):
         """Become fitted from untrusted attributes, or raise a ValueError."""
         self._check_parameters()
         width: Any = state.get("n_features_in_")
-        require(isinstance(width, int) and width > 0, "n_features_in_ is not a positive integer")
+        require(type(width) is int and width > 0, "n_features_in_ is not a positive integer")
         sizes: Sizes = {"features": width}
         for name, field in self._declared_state().items():
             field.check(name, state.get(name), sizes)

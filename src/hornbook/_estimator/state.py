@@ -82,7 +82,8 @@ class Scalar:
 
     def check(self, name: str, value: Any, sizes: Sizes) -> None:
         """Check the type."""
-        require(isinstance(value, self.kind), f"{name} is not of type {self.kind.__name__}")
+        fits = isinstance(value, self.kind) and isinstance(value, bool) == (self.kind is bool)
+        require(fits, f"{name} is not of type {self.kind.__name__}")
 
 
 @dataclass(frozen=True)

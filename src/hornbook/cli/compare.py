@@ -1,6 +1,5 @@
 """`hornbook compare`."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -8,16 +7,21 @@ import typer
 from typer import Argument, Option
 
 from hornbook.cli import options
-from hornbook.cli.folder import check_folder, make_folder
+from hornbook.cli.folder import (
+    MODEL,
+    REPORT,
+    RESULTS,
+    check_folder,
+    make_folder,
+    save_run,
+    say_what_is_next,
+)
 from hornbook.cli.progress import showing_progress
 from hornbook.cli.reading import reads_table
-from hornbook.report.console import say, say_command
 
 if TYPE_CHECKING:
-    from hornbook.analysis.comparison import Comparison
     from hornbook.tables import ReadOptions
 
-MODEL, RESULTS, REPORT = "model.hornbook", "results.json", "report.html"
 _INTERRUPTED = 130
 
 
@@ -75,7 +79,7 @@ def compare(
     check_folder(output, [MODEL, RESULTS, REPORT], force)
 
     import hornbook
-    from hornbook.tables.writing import whole_file
+    from hornbook.report.comparison_text import print_comparison
 
     with showing_progress() as progress:
         comparison = hornbook.compare(
@@ -99,33 +103,19 @@ def compare(
         )
         progress(f"Fitting {comparison[comparison.chosen].title} to all the rows")
         model = comparison.model
-        folder = make_folder(output, file)
-        results = json.dumps({**comparison.to_dict(), "output": str(folder)}, indent=2)
-        hornbook.save(model, folder / MODEL, force=force)
-        with whole_file(folder / RESULTS, force=force) as results_file:
-            results_file.write(f"{results}\n".encode())
-        (folder / REPORT).unlink(missing_ok=True)
+        saved = save_run(make_folder(output, file), model, comparison.to_dict(), force)
         if report:
             from hornbook.report.comparison_page import write_report
 
             progress("Writing the report")
-            write_report(comparison, folder / REPORT, source=file, reading=reading, rows=show_rows)
+            write_report(
+                comparison, saved.folder / REPORT, source=file, reading=reading, rows=show_rows
+            )
 
     if as_json:
-        print(results)
+        print(saved.results)
     else:
-        _print(comparison, folder, file, report)
+        print_comparison(comparison, lines_after=4)
+        say_what_is_next(saved, file)
     if comparison.interrupted:
         raise typer.Exit(_INTERRUPTED)
-
-
-def _print(comparison: "Comparison", folder: Path, file: Path, report: bool) -> None:
-    from hornbook.modelfile import holds_training_rows
-    from hornbook.report.comparison_text import print_comparison
-
-    print_comparison(comparison, lines_after=4)
-    say()
-    holds = " (it holds training rows)" if holds_training_rows(comparison.model) else ""
-    say(f"Saved the model{holds}, results{' and report' if report else ''} in {folder}")
-    say("Next:")
-    say_command("hornbook", "predict", folder / MODEL, file)

@@ -1,12 +1,26 @@
 """The folder that takes a run's outputs."""
 
+import json
 import os
 import re
 from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from hornbook._text import listed
 from hornbook.errors import InputError
+from hornbook.report.console import say, say_command
+
+MODEL, RESULTS, REPORT = "model.hornbook", "results.json", "report.html"
+
+
+class Saved(NamedTuple):
+    """Where a run was saved, its results as JSON, and whether its model holds training rows."""
+
+    folder: Path
+    results: str
+    holds_rows: bool
 
 
 def check_folder(requested: Path | None, names: Iterable[str], force: bool) -> None:
@@ -36,3 +50,27 @@ def make_folder(requested: Path | None, source: Path) -> Path:
         except FileExistsError:
             continue
         return folder
+
+
+def save_run(folder: Path, model: Any, results: dict[str, Any], force: bool) -> Saved:
+    """Write the model and the results. An earlier run's report would not match them, and goes."""
+    from hornbook.modelfile import holds_training_rows, save
+    from hornbook.tables.writing import whole_file
+
+    text = json.dumps({**results, "output": str(folder)}, indent=2, allow_nan=False)
+    save(model, folder / MODEL, force=force)
+    with whole_file(folder / RESULTS, force=force) as file:
+        file.write(f"{text}\n".encode())
+    if force:
+        (folder / REPORT).unlink(missing_ok=True)
+    return Saved(folder, text, holds_training_rows(model))
+
+
+def say_what_is_next(saved: Saved, source: Path, *others: str) -> None:
+    """Print what was saved, and the command that applies the model."""
+    model = "the model (which holds training rows)" if saved.holds_rows else "the model"
+    report = ["report"] if (saved.folder / REPORT).exists() else []
+    say()
+    files = listed([model, *others, "results", *report])
+    say(f"Saved {files} in {saved.folder}. To apply the model to a file:")
+    say_command("hornbook", "predict", saved.folder / MODEL, source)

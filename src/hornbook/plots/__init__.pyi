@@ -1,3 +1,4 @@
+from .bayes import plot_class_means as plot_class_means
 from .boosting import plot_boosting_error as plot_boosting_error
 from .boosting import plot_boosting_margins as plot_boosting_margins
 from .boosting import plot_step_functions as plot_step_functions

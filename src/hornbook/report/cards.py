@@ -81,6 +81,12 @@ def _coefficients(fit: _Fit) -> Iterator[Detail]:
     yield picture(draw, "The largest coefficients. For numbers, per standard deviation.")
 
 
+def _class_means(fit: _Fit) -> Iterator[Detail]:
+    if not fit.model.encoding.categorical.all():
+        draw = partial(plots.plot_class_means, fit.estimator, **fit.naming)
+        yield picture(draw, "Each class's mean and spread, in the columns that best part them.")
+
+
 def _tree(fit: _Fit) -> Iterator[Detail]:
     yield "size", f"{fit.estimator.get_n_leaves():,} leaves, depth {fit.estimator.get_depth()}"
     # The tree saw numbered columns and codes; a copy that knows their names words the splits.
@@ -117,6 +123,7 @@ def _support_vectors(fit: _Fit) -> Iterator[Detail]:
 # What is shown of an estimator that has the attribute.
 _DETAILS: dict[str, Callable[[_Fit], Iterator[Detail]]] = {
     "coef_": _coefficients,
+    "theta_": _class_means,
     "tree_": _tree,
     "training_error_bound_": _boosting,
     "support_": _support_vectors,

@@ -40,7 +40,9 @@ def decide(
             f"Do not rely on the model ({chosen.title}).",
         )
     if len(tied) > 1:
-        others = listed([entry.title for entry in ranked if entry in tied[1:]], 2)
+        others = listed(
+            [entry.title for entry in ranked if entry in tied[1:]], 3 if len(tied) == 4 else 2
+        )
         return (
             "too_close",
             chosen,
