@@ -148,7 +148,7 @@ def test_a_class_of_one_row_breaks_no_learner(metric):
 
 def test_a_best_setting_at_the_edge_is_reported_and_wide_looks_further():
     frame, _ = table(1000)
-    frame = frame.assign(b=frame.a + 1e-3 * frame.b, y=frame.b > 0)
+    frame = frame.assign(b=frame.a + 1e-2 * frame.b, y=frame.b > 0)
     narrow = compare(frame, "y", learners="logistic", metric="log_loss")
     wide = compare(frame, "y", learners="logistic", metric="log_loss", wide=True)
     assert codes(narrow) == [("grid_edge", None)]
@@ -173,10 +173,10 @@ def test_time_takes_away_what_was_only_interpolated():
 
 def test_rows_without_a_target_and_row_numbers_are_left_out():
     frame = table()[0].sort_values("y").assign(id=np.arange(400))
-    frame.loc[:6, "y"] = None
+    frame.loc[frame.index < 7, "y"] = None
     plain = compare(frame, "y", learners=QUICK).to_dict()
-    assert plain["rows"] == frame.y.count()
-    assert f"Left out {400 - plain['rows']} rows without a target." in plain["notes"]
+    assert plain["rows"] == 393
+    assert "Left out 7 rows without a target." in plain["notes"]
     assert [column["column"] for column in plain["left_out"]] == ["id"]
 
 

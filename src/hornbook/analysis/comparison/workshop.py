@@ -86,6 +86,10 @@ class Workshop:
         y = self.problem.y[train]
         if self.problem.labels:
             shares = np.bincount(y, minlength=len(self.problem.labels)) / len(y)
+            if self.problem.metric.name == "f1":
+                # Naming each class as often as it occurs beats always naming the commonest.
+                random = np.random.default_rng([self.problem.question.seed, int(train.sum())])
+                return random.multinomial(1, shares, n_rows).astype(np.float64)
             return np.tile(shares, (n_rows, 1))
         return np.full(n_rows, np.median(y) if self.problem.metric.name == "mae" else y.mean())
 
