@@ -8,18 +8,21 @@ query's distance to all of them, and a million rows are only a few levels deep.
 Nodes are numbered level by level from the leaves up, each level padded to whole panels.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hornbook._numerics.tile import add_column, empty_panels, pack, pack_into
-from hornbook._runtime.arrays import Array, Indices, Matrix, frozen
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
-from hornbook._runtime.simd import bits, lowest_bit, maximum, minimum
+from hornbook._runtime.simd import bits, greatest, least, lowest_bit, maximum, minimum, where
 from hornbook._runtime.strips import STRIP64, load_strip, spread, spread_item
 from hornbook._runtime.threads import blocks, parallel_map
 
 WIDTH = STRIP64
+
+PLACES = np.arange(WIDTH)
 
 _ROW_BITS = (1 << 32) - 1
 _SAMPLE = 16
@@ -51,8 +54,8 @@ def build_tree(X: Array) -> KDTree:
         lambda run: pack_into(points[run.start // WIDTH :], X.take(order[run], axis=0), np.inf),
         blocks(len(X), 4 * X.shape[1], multiple=WIDTH),
     )
-    low, high = (_over_nodes(end, points, len(X), np.inf) for end in (np.minimum, np.maximum))
-    first_row = node_summaries(np.minimum, pack(order[:, None], np.int64), len(X))
+    first_row = node_ranges(pack(order[:, None]), len(X), 0)[0].ravel().astype(np.int64)
+    low, high = node_ranges(points, len(X), np.inf)
     return KDTree(order, points, low, high, _children(len(points)), first_row)
 
 
@@ -62,7 +65,7 @@ def spatial_order(X: Array) -> Indices:
     keys = np.arange(len(X), dtype=np.int64)
 
     def halve(run: Indices, size: int) -> None:
-        _set_split_keys(X, run, size)
+        _set_split_keys(X, run, size, np.empty(X.shape[1]))
         n_whole = len(run) // size * size
         run[:n_whole].reshape(-1, size).partition(size // 2)
         if len(run) - n_whole > size // 2:
@@ -83,7 +86,7 @@ def spatial_order(X: Array) -> Indices:
 
 
 @jit(allocates=False)
-def _set_split_keys(X: Array, keys: Indices, size: int) -> None:
+def _set_split_keys(X: Array, keys: Indices, size: int, spreads: Vector) -> None:
     """Make each run of `size` keys sort by its most spread-out column, then by row.
 
     A key is a row number beneath the leading bits of its value, so NumPy's vectorised
@@ -92,16 +95,15 @@ def _set_split_keys(X: Array, keys: Indices, size: int) -> None:
     for start in range(0, len(keys), size):
         count = min(size, len(keys) - start)
         step = max(1, count // _SAMPLE)
-        widest, widest_spread = 0, 0.0
         for column in range(X.shape[1]):
-            previous = X[keys[start] & _ROW_BITS, column]
-            variation = 0.0
-            for at in range(start + step, start + count, step):
-                value = X[np.uint64(keys[np.uint64(at)] & _ROW_BITS), column]
-                variation += abs(value - previous)
-                previous = value
-            if variation > widest_spread:
-                widest, widest_spread = column, variation
+            spreads[column] = 0
+        for at in range(start + step, start + count, step):
+            one, other = np.uint64(keys[at - step] & _ROW_BITS), np.uint64(keys[at] & _ROW_BITS)
+            for column in range(X.shape[1]):
+                spreads[column] += abs(X[one, column] - X[other, column])
+        widest = 0
+        for column in range(X.shape[1]):
+            widest = column if spreads[column] > spreads[widest] else widest
         origin = X[keys[start] & _ROW_BITS, widest]
         for at in range(start, start + count):
             row = keys[np.uint64(at)] & _ROW_BITS
@@ -111,29 +113,47 @@ def _set_split_keys(X: Array, keys: Indices, size: int) -> None:
             keys[np.uint64(at)] = (ordered & ~_ROW_BITS) | row
 
 
-def _over_nodes(combine: np.ufunc, panels: Array, n_items: int, padding: float) -> Array:
-    levels: list[Array] = []
-    while not levels or len(panels) > 1:
-        combined = combine.reduce(panels, axis=2)
-        combined[-1] = combine.reduce(panels[-1, :, : (n_items - 1) % WIDTH + 1], axis=1)
-        panels, n_items = pack(combined, panels.dtype, padding), len(panels)
-        levels.append(panels)
-    joined = empty_panels(sum(map(len, levels)) * WIDTH, panels.shape[1], panels.dtype)
-    return np.concatenate(levels, out=joined)
+def node_ranges(values: Array, n_rows: int, padding: float) -> tuple[Array, Array]:
+    """Return the least and the greatest of the `values` beneath each node, as panels.
+
+    `values` are float64 panels, with the rows in the tree's order.
+    """
+    levels = _levels(len(values))
+    low, high = (empty_panels(levels[-1].stop * WIDTH, values.shape[1]) for _ in range(2))
+    low[:] = high[:] = padding
+    below_low, below_high, n_below = values, values, n_rows
+    for level in levels:
+        _enclose(below_low, below_high, n_below, low[level], high[level])
+        below_low, below_high, n_below = low[level], high[level], len(below_low)
+    return low, high
 
 
-def node_summaries(combine: np.ufunc, values: Array, n_rows: int) -> Array:
-    """Combine the values beneath each node, given one packed column in the tree's order."""
-    return _over_nodes(combine, values, n_rows, 0).ravel()
+@jit(allocates=False)
+def _enclose(below_low: Array, below_high: Array, n_below: int, low: Array, high: Array) -> None:
+    n_columns = low.shape[1]
+    for node in range(len(below_low)):
+        is_real = load_strip(PLACES, 0) < spread(n_below - node * WIDTH)
+        for column in range(n_columns):
+            at, place = (node * n_columns + column) * WIDTH, (node // WIDTH, column, node % WIDTH)
+            low[place] = least(where(is_real, load_strip(below_low, at), spread(np.inf)))
+            high[place] = greatest(where(is_real, load_strip(below_high, at), spread(-np.inf)))
+
+
+def _levels(n_leaves: int) -> list[slice]:
+    """Return the panels of each level's boxes, from the leaves up."""
+    levels = [slice(0, n_panels := -(-n_leaves // WIDTH))]
+    while n_panels > 1:
+        n_panels = -(-n_panels // WIDTH)
+        levels.append(slice(levels[-1].stop, levels[-1].stop + n_panels))
+    return levels
 
 
 def _children(n_leaves: int) -> Indices:
-    n_panels = -(-n_leaves // WIDTH)
-    levels, first = [np.zeros(n_panels * WIDTH, np.int64)], 0
-    while n_panels > 1:
-        levels.append(first + np.arange(n_panels + -n_panels % WIDTH))
-        first, n_panels = first + n_panels, -(-n_panels // WIDTH)
-    return np.concatenate(levels)
+    levels = _levels(n_leaves)
+    children = np.zeros((levels[-1].stop, WIDTH), np.int64)
+    for below, level in pairwise(levels):
+        children[level].flat[: below.stop - below.start] = np.arange(below.start, below.stop)
+    return children.ravel()
 
 
 @jit(inline=True)
@@ -141,6 +161,7 @@ def box_distances(term: Any, tree: KDTree, panel: int, low: Matrix, high: Matrix
     """Return `term` between a panel's boxes and the box from ``low[row]`` to ``high[row]``.
 
     Rounding is monotonic, so this never exceeds what `strip` gives for rows in the boxes.
+    The query's box must be finite, or the padding would seem to touch it.
     """
     n_columns = low.shape[1]
     total = zero = spread(0.0)

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.kdtree import node_summaries
-from hornbook._runtime.arrays import Array, Vector
+from hornbook._runtime.arrays import Array
 from hornbook._runtime.jit import method
 from hornbook._runtime.simd import where
 from hornbook._runtime.strips import full_like
@@ -30,10 +29,9 @@ class NearestOutside(NamedTuple):
         """Return the goal's values."""
         return where(tags == own, full_like(totals, np.inf), totals)
 
-    def node_tags(self, tags: Array, n_rows: int) -> Vector:
+    def node_tags(self, lowest: Array, highest: Array) -> Array:
         """Return each node's only group, or -1 if it holds several."""
-        lowest = node_summaries(np.minimum, tags, n_rows)
-        return np.where(lowest == node_summaries(np.maximum, tags, n_rows), lowest, -1.0)
+        return np.where(lowest == highest, lowest, -1.0)
 
 
 class CheapestMerge(NamedTuple):
@@ -43,9 +41,9 @@ class CheapestMerge(NamedTuple):
         """Return the goal's values."""
         return totals / (tags + own)
 
-    def node_tags(self, tags: Array, n_rows: int) -> Vector:
+    def node_tags(self, lowest: Array, highest: Array) -> Array:
         """Return the tag of each node's smallest cluster."""
-        return node_summaries(np.maximum, tags, n_rows)
+        return highest
 
 
 adjust = method("adjust")

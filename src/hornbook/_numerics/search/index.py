@@ -47,8 +47,8 @@ class Request(NamedTuple):
     limits: Vector | float = np.inf
     """Rows farther than this from a query are not wanted."""
     goal: Any = Nearest()
-    row_tags: Vector | None = None
-    query_tags: Vector | None = None
+    row_tags: Array | None = None
+    query_tags: Array | None = None
 
 
 class _Method:
@@ -119,7 +119,7 @@ class NeighbourIndex:
             if 2 * sum(outcomes) < len(outcomes):
                 return block
             lists = open_lists(limits[block], n_neighbours, self._rooted)
-            is_done = searcher.fill(queries.take(block, axis=0), query_tags[block], lists)
+            is_done = searcher.fill(queries.take(block, axis=0), frozen(query_tags[block]), lists)
             outcomes.append(is_done)
             if is_done:
                 close_lists(lists, block, found)

@@ -57,7 +57,9 @@ class Space(NamedTuple):
         if self.unit == 1:
             return frozen(X, X.dtype)
         with np.errstate(over="ignore"):
-            return frozen(frozen(X) / self.unit)
+            scaled = frozen(X) / self.unit
+        refuse_overflow(scaled)
+        return frozen(scaled)
 
     def restore(self, distances: Array) -> Array:
         """Bring distances between embedded rows into the user's units, in place."""

@@ -52,7 +52,7 @@ class Scan:
     block_size = 256
 
     def __init__(
-        self, term: Any, rows: Array, through: Filter, goal: Any, tags: Vector, allowance: float
+        self, term: Any, rows: Array, through: Filter, goal: Any, tags: Array, allowance: float
     ) -> None:
         """Allow each query about `allowance` cycles of rechecks."""
         self._scorer, self._prepare = through
@@ -60,7 +60,7 @@ class Scan:
         if not isinstance(goal, Nearest):
             self._score_tags = np.ones_like(self._scorer.starts)
             self._score_tags[: len(tags)] = tags
-        self._target = _Target(term, goal, rows, tags)
+        self._target = _Target(term, goal, rows, frozen(tags))
         cycles_a_column = 0.6 if self._scorer.is_loose else 2
         self._rechecks_allowed = allowance / (cycles_a_column * rows.shape[1] + 40)
 

@@ -8,17 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.kdtree import WIDTH, KDTree, box_distances
+from hornbook._numerics.kdtree import PLACES, WIDTH, KDTree, box_distances, node_ranges
 from hornbook._numerics.search.goals import Nearest, adjust
 from hornbook._numerics.search.shortlist import Shortlists, offer, reach_of, would_take
 from hornbook._numerics.tile import pack, strip
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, aligned_empty, frozen
 from hornbook._runtime.jit import jit
 from hornbook._runtime.simd import bits, least, lowest_bit, store, where
-from hornbook._runtime.strips import load_strip, spread
+from hornbook._runtime.strips import count_bits, load_strip, spread, spread_item
 
 _MOST_LEVELS = 17
-_PLACES = np.arange(WIDTH)
 # So many queries' allowances are granted in advance, so that one hard query ends nothing.
 _ADVANCE = 16
 
@@ -41,15 +40,16 @@ class _Scratch(NamedTuple):
 class Walk:
     """A tree, ready for one goal."""
 
-    block_size = 2048
+    block_size = 8192
 
-    def __init__(self, term: Any, tree: KDTree, goal: Any, tags: Vector, allowance: float) -> None:
+    def __init__(self, term: Any, tree: KDTree, goal: Any, tags: Array, allowance: float) -> None:
         """Allow each query about `allowance` cycles."""
         if isinstance(goal, Nearest):
             row_tags, node_tags = tree.points.ravel(), tree.low.ravel()  # Never used.
         else:
-            packed = pack(tags[tree.order, None])
-            row_tags, node_tags = packed.ravel(), goal.node_tags(packed, len(tags))
+            packed = pack(tags.take(tree.order)[:, None])
+            row_tags = packed.ravel()
+            node_tags = goal.node_tags(*node_ranges(packed, len(tags), 0)).ravel()
         self._target = _Target(term, goal, tree, row_tags, node_tags)
         self._strips_allowed = allowance / (6 * tree.points.shape[1] + 60)
 
@@ -82,12 +82,12 @@ def _walk(
                 n_strips += 2
             else:
                 panel, bounds = scratch.panels[depth], load_strip(scratch.bounds, depth * WIDTH)
-            nearest = least(bounds)
-            if not nearest <= reach:
+            if not bits(bounds <= spread(reach)):
                 depth -= 1
                 continue
+            nearest = least(bounds)
             place = lowest_bit(bits(bounds == spread(nearest)))
-            opened = load_strip(_PLACES, 0) == spread(place)
+            opened = load_strip(PLACES, 0) == spread(place)
             store(scratch.bounds, depth * WIDTH, where(opened, spread(np.inf), bounds))
             node = panel * WIDTH + place
             # Among many equal rows, only the row numbers can rule a node out.
@@ -100,6 +100,8 @@ def _walk(
             totals = adjust(goal, totals, load_strip(target.row_tags, node * WIDTH), own)
             store(scratch.totals, 0, totals)
             near = bits(totals <= spread(reach))
+            if count_bits(near) > lists.length + 4:
+                near &= _contenders(totals, scratch.totals, lists.length)
             while near:
                 place = lowest_bit(near)
                 offer(lists, query, scratch.totals[place], tree.order[node * WIDTH + place])
@@ -109,3 +111,14 @@ def _walk(
         if n_strips > strips_allowed * (query + _ADVANCE):
             return False
     return True
+
+
+@jit(inline=True)
+def _contenders(totals: Any, stored: Vector, wanted: int) -> int:
+    """Return the lanes that fewer than `wanted` others beat by more than a root can hide."""
+    clearly_less = totals * spread(1 - 2.0**-49) - spread(1e-300)
+    n_better = spread(0)
+    for place in range(WIDTH):
+        is_better = spread_item(stored, place) < clearly_less
+        n_better = where(is_better, n_better + spread(1), n_better)
+    return bits(n_better < spread(wanted))

@@ -33,33 +33,46 @@ def find_root(parents: Indices, item: int) -> int:
     return item
 
 
+def stable_order(values: Vector) -> Indices:
+    """Return the stable argsort of non-negative numbers, several times sooner than NumPy does.
+
+    A vectorised sort of the leading bits, with the positions beneath them, all but finishes.
+    """
+    position_bits = (1 << len(values).bit_length()) - 1
+    order = np.abs(values).view(np.int64)
+    order &= ~position_bits
+    order |= np.arange(len(values))
+    order.sort()
+    order &= position_bits
+    return order.take(np.argsort(values.take(order), kind="stable"))
+
+
 def linkage_matrix(merges: Merges) -> Matrix:
     """Return the merges by height, each as (cluster, cluster, height, size)."""
-    # The unstable sort is several times quicker, and will do unless heights tie.
-    order = np.argsort(merges.heights)
-    heights = merges.heights[order]
-    if (heights[1:] == heights[:-1]).any():
-        order = np.argsort(merges.heights, kind="stable")
+    order = stable_order(merges.heights)
     n_rows = len(order) + 1
     matrix = np.empty((n_rows - 1, 4))
-    matrix[:, 2] = heights
-    forest = np.arange(n_rows), np.arange(n_rows), np.ones(n_rows, np.int64)
-    _number_clusters(merges.pairs.take(order, axis=0), *forest, matrix)
+    matrix[:, 2] = merges.heights.take(order)
+    # Merges come in no spatial order, so the smaller the forest, the more of it is in cache.
+    dtype = np.int32 if n_rows < 1 << 30 else np.int64
+    parents, numbers = np.arange(n_rows, dtype=dtype), np.arange(n_rows, dtype=dtype)
+    _number_clusters(merges.pairs.take(order, axis=0), parents, numbers, matrix)
     return matrix
 
 
 @jit(allocates=False)
-def _number_clusters(
-    pairs: Indices, parents: Indices, numbers: Indices, sizes: Indices, matrix: Matrix
-) -> None:
+def _number_clusters(pairs: Indices, parents: Indices, numbers: Indices, matrix: Matrix) -> None:
+    n_rows = len(parents)
     for step in range(len(pairs)):
-        kept, gone = find_root(parents, pairs[step, 0]), find_root(parents, pairs[step, 1])
-        if numbers[kept] < numbers[gone]:
-            kept, gone = gone, kept
+        one, other = find_root(parents, pairs[step, 0]), find_root(parents, pairs[step, 1])
+        kept, gone = (one, other) if numbers[one] > numbers[other] else (other, one)
         matrix[step, 0], matrix[step, 1] = numbers[gone], numbers[kept]
-        parents[gone], numbers[kept] = kept, len(parents) + step
-        sizes[kept] += sizes[gone]
-        matrix[step, 3] = sizes[kept]
+        parents[gone], numbers[kept] = kept, n_rows + step
+    for step in range(len(pairs)):
+        left, right = int(matrix[step, 0]) - n_rows, int(matrix[step, 1]) - n_rows
+        matrix[step, 3] = (matrix[left, 3] if left >= 0 else 1.0) + (
+            matrix[right, 3] if right >= 0 else 1.0
+        )
 
 
 def is_dendrogram(matrix: Matrix) -> bool:

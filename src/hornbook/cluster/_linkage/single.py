@@ -15,99 +15,129 @@ import numpy as np
 from hornbook._numerics.search.goals import NearestOutside
 from hornbook._numerics.search.index import NeighbourIndex, Request
 from hornbook._numerics.search.shortlist import NO_ROW, Neighbours
-from hornbook._runtime.arrays import Array, Indices, Vector
+from hornbook._runtime.arrays import Array, Indices, Mask, Vector
 from hornbook._runtime.jit import jit
-from hornbook.cluster._linkage.dendrogram import Merges, empty_merges, find_root
+from hornbook._runtime.simd import lowest_bit
+from hornbook._runtime.threads import blocks, parallel_map
+from hornbook.cluster._linkage.dendrogram import Merges
 
 _LISTED = 8
 # Searching past the length to beat leaves a bound that spares the row the next rounds.
 _OVERSHOOT = 4.0
-# One in so many rows is searched for first, to find a length for the others to beat.
+# Of many rows, one in so many is searched for first, to find a length for the rest to beat.
 _SCOUTS = 32
+_MANY_ROWS = 2048
 
 
 class _Lists(NamedTuple):
     outsiders: Neighbours
-    places: Indices
-    """Each row's first entry that may still be outside its group."""
+    is_used_up: Mask
+    nearest: Indices
+    """Each row's nearest listed outsider."""
     bounds: Vector
-    """The length of the last entry of a list that is used up; infinity for any other."""
+    """Its distance or, if the list is used up, that of the last entry."""
+
+
+class _Shortest(NamedTuple):
+    """Each group's shortest known edge, and the row that it starts from."""
+
+    lengths: Vector
+    rows: Indices
 
 
 def single_merges(X: Array, term: Any) -> Merges:
     """Return the edges of the tree, with the sums of `term` as heights."""
     index, n_rows = NeighbourIndex(X, term), len(X)
-    groups, tags = np.arange(n_rows), np.arange(float(n_rows))
-    outsiders = index.search(Request(index.rows, _LISTED, np.inf, NearestOutside(), tags, tags))
-    lists = _Lists(outsiders, np.zeros(n_rows, np.int64), np.full(n_rows, np.inf))
-    merges, n_groups = empty_merges(n_rows), n_rows
-    while n_groups > 1:
-        shortest = Merges(np.empty((n_groups, 2), np.int64), np.full(n_groups, np.inf))
-        _propose(np.flatnonzero(lists.bounds == np.inf), groups, lists, shortest)
-        # One group may sit a round out. The largest would take the most searching.
-        shortest.heights[np.bincount(groups).argmax()] = -np.inf
-        for step in (_SCOUTS, 1):
-            _search_again(index, groups, lists, shortest, step)
-        parents = np.arange(n_groups)
-        _join(shortest, groups, parents, merges, n_rows - n_groups)
-        numbers = np.cumsum(parents == np.arange(n_groups)) - 1
-        groups, n_groups = numbers[parents][groups], int(numbers[-1]) + 1
-    return merges
+    groups, sizes = np.arange(n_rows), np.ones(n_rows)
+    outsiders = index.search(Request(index.rows, _LISTED, np.inf, NearestOutside(), groups, groups))
+    lists = _Lists(outsiders, np.zeros(n_rows, np.bool_), groups.copy(), np.empty(n_rows))
+    rounds = []
+    while len(sizes) > 1:
+        # A group may sit a round out. The largest would take the most searching.
+        shortest = _shortest_edges(index, groups, lists, len(sizes), int(sizes.argmax()))
+        joining, successors = _join(shortest, lists.nearest, groups)
+        starts = shortest.rows[joining]
+        rounds.append((starts, lists.nearest[starts], shortest.lengths[joining]))
+        groups, sizes = successors.take(groups), np.bincount(successors, sizes)
+    starts, ends, lengths = map(np.concatenate, zip(*rounds, strict=True))
+    return Merges(np.column_stack((starts, ends)), lengths)
 
 
-def _search_again(
-    index: NeighbourIndex, groups: Indices, lists: _Lists, shortest: Merges, step: int
-) -> None:
-    """Renew every `step`th list that is used up and may hide its group's shortest edge."""
-    bounds = lists.bounds[::step]
-    rows = step * np.flatnonzero((bounds <= shortest.heights[groups[::step]]) & (bounds < np.inf))
-    if len(rows):
-        limits, tags = _OVERSHOOT * shortest.heights[groups[rows]], groups.astype(np.float64)
-        queries = index.rows.take(rows, axis=0)
-        found = index.search(Request(queries, _LISTED, limits, NearestOutside(), tags, tags[rows]))
+def _shortest_edges(
+    index: NeighbourIndex, groups: Indices, lists: _Lists, n_groups: int, resting: int
+) -> _Shortest:
+    """Return the shortest edges of most groups. The others' lengths are minus infinity."""
+    shortest = _Shortest(np.full(n_groups, np.inf), np.zeros(n_groups, np.int64))
+    shortest.lengths[resting] = -np.inf
+
+    def propose(rows: Indices) -> None:
+        parts = blocks(len(rows), 4 * _LISTED)
+        parallel_map(lambda part: _advance(rows[part], groups, lists), parts)
+        _keep_shortest(rows, groups, lists, shortest)
+
+    def unsure_rows() -> Indices:
+        return np.flatnonzero(lists.is_used_up & (lists.bounds <= shortest.lengths.take(groups)))
+
+    def search_again(rows: Indices) -> None:
+        queries, own = index.rows.take(rows, axis=0), groups[rows]
+        limits = _OVERSHOOT * shortest.lengths[own]
+        found = index.search(Request(queries, _LISTED, limits, NearestOutside(), groups, own))
         lists.outsiders.distances[rows], lists.outsiders.rows[rows] = found
-        lists.places[rows], lists.bounds[rows] = 0, np.inf
-        _propose(rows, groups, lists, shortest)
+        propose(rows)
+
+    propose(np.flatnonzero(~lists.is_used_up))
+    unsure = unsure_rows()
+    is_unsure = np.zeros(n_groups, np.bool_)
+    is_unsure[groups[unsure]] = True
+    if 2 * np.count_nonzero(is_unsure) < n_groups - 1:
+        shortest.lengths[is_unsure] = -np.inf
+        return shortest
+    if len(unsure) > _MANY_ROWS:
+        search_again(unsure[::_SCOUTS].copy())
+        unsure = unsure_rows()
+    if len(unsure):
+        search_again(unsure)
+    return shortest
 
 
 @jit(allocates=False)
-def _propose(rows: Indices, groups: Indices, lists: _Lists, shortest: Merges) -> None:
-    """Offer each row's nearest listed outsider as its group's shortest edge."""
+def _advance(rows: Indices, groups: Indices, lists: _Lists) -> None:
+    """Find each row's first listed outsider, without a branch to mispredict."""
     lengths, others = lists.outsiders
-    for row in rows:
-        group, place, other = groups[row], lists.places[row], NO_ROW
-        while place < _LISTED:
-            other = others[row, place]
-            if other == NO_ROW or groups[other] != group:
-                break
-            place += 1
-        if place == _LISTED or other == NO_ROW:
-            lists.bounds[row] = lengths[row, _LISTED - 1]
-            continue
-        lists.places[row] = place
-        length, low, high = lengths[row, place], min(row, other), max(row, other)
-        if length > shortest.heights[group]:
-            continue
-        best_low, best_high = shortest.pairs[group, 0], shortest.pairs[group, 1]
-        comes_first = low < best_low or (low == best_low and high < best_high)
-        if length < shortest.heights[group] or comes_first:
-            shortest.heights[group] = length
-            shortest.pairs[group, 0], shortest.pairs[group, 1] = low, high
+    for at in range(len(rows)):
+        row, outside = np.uint64(rows[at]), 0
+        for place in range(_LISTED):
+            other = row if others[row, place] == NO_ROW else np.uint64(others[row, place])
+            outside |= (groups[other] != groups[row]) << place
+        first = np.uint64(lowest_bit(outside | 1 << (_LISTED - 1)))
+        lists.nearest[row], lists.bounds[row] = others[row, first], lengths[row, first]
+        lists.is_used_up[row] = outside == 0
 
 
 @jit(allocates=False)
-def _join(
-    shortest: Merges, groups: Indices, parents: Indices, merges: Merges, n_merged: int
-) -> None:
-    """Add the groups' edges to the tree, and leave each group's root in `parents`."""
-    for group in range(len(parents)):
-        if shortest.heights[group] >= 0:
-            low, high = shortest.pairs[group, 0], shortest.pairs[group, 1]
-            one, other = find_root(parents, groups[low]), find_root(parents, groups[high])
-            if one != other:
-                parents[max(one, other)] = min(one, other)
-                merges.pairs[n_merged, 0], merges.pairs[n_merged, 1] = low, high
-                merges.heights[n_merged] = shortest.heights[group]
-                n_merged += 1
-    for group in range(len(parents)):
-        parents[group] = parents[parents[group]]
+def _keep_shortest(rows: Indices, groups: Indices, lists: _Lists, shortest: _Shortest) -> None:
+    for row in rows:
+        at = np.uint64(row)
+        group = np.uint64(groups[at])
+        length = np.inf if lists.is_used_up[at] else lists.bounds[at]
+        best, rival = shortest.lengths[group], shortest.rows[group]
+        is_better = length < best
+        if (length == best) & (length < np.inf):
+            end, rival_end = lists.nearest[at], lists.nearest[rival]
+            low, rival_low = min(row, end), min(rival, rival_end)
+            is_better = low < rival_low or (low == rival_low and row + end < rival + rival_end)
+        shortest.lengths[group] = min(length, best)
+        shortest.rows[group] = rival + is_better * (row - rival)
+
+
+def _join(shortest: _Shortest, nearest: Indices, groups: Indices) -> tuple[Indices, Indices]:
+    """Return the groups whose edges enter the tree, and every group's new number."""
+    own = np.arange(len(shortest.rows))
+    targets = groups.take(nearest.take(shortest.rows), mode="clip")
+    targets = np.where(shortest.lengths < 0, own, targets)
+    # The order of edges is strict, so the only cycles are pairs that chose the same edge.
+    is_root = (targets.take(targets) == own) & (own <= targets)
+    roots = np.where(is_root, own, targets)
+    while not np.array_equal(above := roots.take(roots), roots):
+        roots = above
+    return np.flatnonzero(~is_root), (np.cumsum(is_root) - 1).take(roots)

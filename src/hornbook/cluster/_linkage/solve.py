@@ -7,11 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from hornbook._numerics.search.metrics import power_of_two, refuse_overflow, space_of
+from hornbook._numerics.search.metrics import (
+    Space,
+    power_of_two,
+    refuse_overflow,
+    space_of,
+    spaced_rows,
+)
 from hornbook._numerics.tile import pack
 from hornbook._runtime.arrays import Array, Matrix, frozen
 from hornbook.cluster._linkage.chain import RULES, bytes_needed, chain_merges
-from hornbook.cluster._linkage.dendrogram import Merges, linkage_matrix
+from hornbook.cluster._linkage.dendrogram import Merges, linkage_matrix, stable_order
 from hornbook.cluster._linkage.distances import Points, Table, table_of, tabulate
 from hornbook.cluster._linkage.single import single_merges
 from hornbook.cluster._linkage.ward import ward_merges
@@ -34,16 +40,12 @@ def link_points(X: Array, method: str, metric: str) -> Matrix:
     extent = 2 * max(float(X.max()), -float(X.min()))
     refuse_overflow(np.array(4 * extent * extent * X.size * n_rows))
 
-    if not is_searched:
+    if is_searched:
+        pairs, heights = _search(method, X, space)
+    else:
         points = Points(space.term, space.rooted and method != "ward", frozen(X), pack(X))
         is_tabulated = n_columns >= _MANY_COLUMNS and 4 * bytes_needed(n_rows) < _memory_limit()
         pairs, heights = _chain(method, points, n_rows, is_tabulated)
-    elif method == "ward":
-        pairs, costs = ward_merges(X)
-        heights = np.sqrt(2 * costs)
-    else:
-        pairs, totals = single_merges(X, space.term)
-        heights = np.sqrt(totals) if space.rooted else totals
     refuse_overflow(space.restore(heights))
     return linkage_matrix(Merges(pairs, heights))
 
@@ -58,6 +60,18 @@ def link_distances(distances: Array, n_rows: int, method: str) -> Matrix:
         distances *= distances
     pairs, heights = _chain(method, table_of(distances, n_rows), n_rows, False)
     return linkage_matrix(Merges(pairs, heights * unit))
+
+
+def _search(method: str, X: Array, space: Space) -> Merges:
+    # Sorted by one column, neighbours are near enough in memory to be found in cache.
+    column = frozen(X[:, np.ptp(spaced_rows(X, 32), axis=0).argmax()])
+    order = stable_order(column - column.min())
+    X = X.take(order, axis=0)
+    if method == "ward":
+        pairs, costs = ward_merges(X)
+        return Merges(order.take(pairs), np.sqrt(2 * costs))
+    pairs, totals = single_merges(X, space.term)
+    return Merges(order.take(pairs), np.sqrt(totals) if space.rooted else totals)
 
 
 def _chain(method: str, source: Points | Table, n_rows: int, is_tabulated: bool) -> Merges:
