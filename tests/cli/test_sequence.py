@@ -87,6 +87,7 @@ SPELLINGS = {
     "utf-16": CAFE.encode("utf-16"),
     "decomposed": unicodedata.normalize("NFD", CAFE),
     "padded": "\n" + CAFE.replace("\n", " \t\n\n  "),
+    "pasted": CAFE.replace(" ", "\N{NO-BREAK SPACE}"),
     "unended": CAFE.strip(),
 }
 
@@ -108,7 +109,7 @@ def test_fasta_is_joined_and_in_capitals():
 
 
 @pytest.mark.parametrize(
-    ("content", "separator"), [("log  in\tout\n", None), ('log , "in",out,,\n,,,\n', ",")]
+    ("content", "separator"), [("log  in\tout\n", None), ('sep=,\nlog , "in",out,,\n,,,\n', ",")]
 )
 def test_tokens(content, separator):
     corpus = read_sequences(written(content), Notation(tokens=True, separator=separator))
@@ -136,6 +137,7 @@ def test_users_text_stays_text(tmp_path):
         ("title\n>one\nACGT\n", "in.fasta", [], "Line 1 comes before any FASTA header"),
         (">one\nACGT>two\nACGT\n", "in.txt", [], "Line 2 has a FASTA header"),
         ('a,b\n"c,d\n', "in.txt", ["--separator", ","], "Line 2 cannot be split"),
+        ("a;b\nc;d\n", "in.txt", ["--separator", ","], "use --separator ';'"),
         (LINES, "in.txt", ["--separator", "::"], "one character"),
         (LINES, "in.txt", ["--group", "aeiou"], "NAME=SYMBOLS"),
         (LINES, "in.txt", ["--group", "V=ay", "--group", "C=by"], "'y' is in two groups"),

@@ -44,7 +44,7 @@ class Notation:
         """Return the symbols of a text, before any grouping. Errors name its `place`."""
         if "\0" in text:
             raise InputError(f"{place} holds a null character: is the --encoding right?")
-        text = unicodedata.normalize("NFC", text)
+        text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
         if self.case in ("upper", "lower"):
             text = text.upper() if self.case == "upper" else text.lower()
         if self.separator is None:
@@ -92,6 +92,8 @@ def read_sequences(
     # str.splitlines would also break at form feeds, and so miscount the lines.
     numbered = enumerate(map(str.strip, re.split(r"\r*\n|\r", text)), start=1)
     records = [Record(number, line, line) for number, line in numbered if line]
+    if records and re.fullmatch(r"sep=\W?", records[0].text):
+        del records[0]  # A hint to spreadsheets.
     is_fasta = _is_fasta(records, notation, {suffix.lower() for suffix in Path(path).suffixes})
     if is_fasta:
         records = _fasta_records(records, notation.separator or (" " if notation.tokens else ""))
@@ -102,11 +104,11 @@ def read_sequences(
     sequences = [notation.split(record.text, f"Line {record.line}") for record in records]
     if not any(sequences):
         raise InputError(f"{os.fspath(path)!r} holds no sequences.")
+    if notation.tokens and max(map(len, sequences)) == 1 and (mark := _separator_in(records)):
+        raise InputError(f"No line has two tokens. If {mark} parts them, use --separator {mark}.")
     amount = counted(sum(map(len, sequences)), "token" if notation.tokens else "character")
     form = counted(len(records), "FASTA record" if is_fasta else "line")
     notes = [f"Read {amount} in {form} ({encoding})."]
-    if notation.tokens and max(map(len, sequences)) == 1:
-        notes.append("No line has two tokens: does --separator name the character between them?")
     if not notation.tokens and any(" " in record.text for record in records):
         notes.append("Spaces are symbols too. To read words, add --tokens.")
     return Corpus(records, list(map(notation.grouped, sequences)), notation, notes)
@@ -132,15 +134,21 @@ def _is_fasta(lines: list[Record], notation: Notation, suffixes: set[str]) -> bo
         return notation.fasta
     if [line.text[0] for line in lines[:5:2]] in (["@", "+"], ["@", "+", "@"]):
         raise InputError("This looks like FASTQ: turn it into FASTA, or add --no-fasta.")
-    marks = [mark for mark in ",;\t" if any(mark in line.text for line in lines[:100])]
-    if suffixes & _TABLE_SUFFIXES and marks and notation.separator is None:
-        mark = "tab" if marks[0] == "\t" else repr(marks[0])
+    if suffixes & _TABLE_SUFFIXES and notation.separator is None and (mark := _separator_in(lines)):
         raise InputError(
             "This looks like a table. Save the sequences alone, one a line, or add "
             f"--separator {mark} if each cell is a token, or --no-fasta to take the lines whole."
         )
     opening = next((line.text for line in lines if line.text[0] not in _COMMENT_MARKS), "")
     return opening.startswith(">") or bool(suffixes & _FASTA_SUFFIXES)
+
+
+def _separator_in(lines: list[Record]) -> str | None:
+    """Return, as it would be typed, a usual separator that the first lines hold."""
+    for mark, typed in {"\t": "tab", ";": "';'", ",": "','"}.items():
+        if any(mark in line.text for line in lines[:100]):
+            return typed
+    return None
 
 
 def _fasta_records(lines: list[Record], joint: str) -> list[Record]:

@@ -4,13 +4,13 @@ Five folds hold out whole sequences, or stretches of the long ones. So every sym
 once by a tree that was not fitted to it, and an odd sequence cannot vouch for itself.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbook._runtime.arrays import Indices, Vector
+from hornbook._runtime.arrays import Array, Indices, Vector
 from hornbook._runtime.threads import parallel_map, using_threads
 from hornbook._text import shortened
 from hornbook.analysis.sequences.reading import Corpus
@@ -22,6 +22,8 @@ N_FOLDS = 5
 MOST_DEPTH = 64
 MOST_CONTEXT_SYMBOLS = 200_000_000
 _LONGEST_STRETCH = 1000
+# Beyond this many symbols, folds take turns, so that memory does not grow with the cores.
+_MOST_SIDE_BY_SIDE = 3_000_000
 
 
 class Surprise(NamedTuple):
@@ -82,20 +84,15 @@ def study_sequences(
     alphabet = sorted(set().union(*corpus.sequences))
     if len(alphabet) < 2:
         raise InputError(f"Every symbol is {alphabet[0]!r}, so there is nothing to predict.")
-    X, y = contexts(corpus.sequences, depth)
-    folds, bits = _folds(lengths, seed), np.empty(len(y))
-
-    def hold_out(fold: int) -> Vector:
-        held = folds == fold
-        tree = PredictionSuffixTree(max_edges=max_edges).fit(X, y, sample_weight=~held)
-        bits[held] = tree.bits(X[held], y[held])
-        return markov_bits(X, y, held) * held.mean()
-
     with using_threads(n_jobs):
         progress(f"Testing on {N_FOLDS} held-out folds")
-        baselines = np.sum(parallel_map(hold_out, range(N_FOLDS)), axis=0)
+        bits, baselines = _cross_validated(
+            *contexts(_numbered(corpus.sequences, alphabet), depth),
+            _folds(lengths, seed),
+            max_edges,
+        )
         progress("Fitting all the sequences")
-        tree = PredictionSuffixTree(max_edges=max_edges).fit(X, y)
+        tree = PredictionSuffixTree(max_edges=max_edges).fit(*contexts(corpus.sequences, depth))
     return Study(
         model=SequenceModel(tree, asdict(corpus.notation)),
         notes=corpus.notes,
@@ -117,6 +114,30 @@ def check_size(n_symbols: int, depth: int) -> None:
             f"{n_symbols:,} symbols at depth {depth} are too many: their product may be up to "
             f"{MOST_CONTEXT_SYMBOLS:,}. Lower --depth, or use part of the file."
         )
+
+
+def _numbered(sequences: list[Sequence[str]], alphabet: list[str]) -> Sequence[Sequence[Any]]:
+    """Replace tokens by numbers in the same order, so that each fold need not look them up."""
+    if isinstance(sequences[0], str):
+        return sequences
+    number_of = {symbol: number for number, symbol in enumerate(alphabet)}
+    return [[number_of[symbol] for symbol in symbols] for symbols in sequences]
+
+
+def _cross_validated(
+    X: Array, y: Array, folds: Indices, max_edges: int | None
+) -> tuple[Vector, Vector]:
+    """Return the tree's held-out bits for each row, and the Markov models' means."""
+    bits = np.empty(len(y))
+
+    def hold_out(fold: int) -> Vector:
+        held = folds == fold
+        tree = PredictionSuffixTree(max_edges=max_edges).fit(X, y, sample_weight=~held)
+        bits[held] = tree.bits(X[held], y[held])
+        return markov_bits(X, y, held) * held.mean()
+
+    run_all: Any = parallel_map if len(y) <= _MOST_SIDE_BY_SIDE else map
+    return bits, sum(run_all(hold_out, range(N_FOLDS)), np.zeros(X.shape[1] + 1))
 
 
 def _folds(lengths: Indices, seed: int) -> Indices:
