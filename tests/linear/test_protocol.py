@@ -60,10 +60,11 @@ def test_threads_change_no_bit(model, form):
 
 
 def test_a_row_does_not_depend_on_its_batch(model):
-    X, y = table(50, 21)
+    X, y = table(300, 21)
     model.fit(X, y)
     linear = getattr(model, "decision_function", model.predict)
     assert_array_equal(linear(X), np.concatenate([linear(row[None]) for row in X]))
+    assert_array_equal(linear(X), linear(np.asfortranarray(X)))
 
 
 def test_every_dense_form_gives_the_same_bits(model, tmp_path):

@@ -2,7 +2,8 @@
 
 Each takes a block X and an `origin`, and works on the rows ``[x - origin, 1]``. Measuring
 from a point among the rows keeps a timestamp's offset from swallowing its digits, and the
-trailing 1 carries the intercept. Each costs one pass over the values stored.
+trailing 1 carries the intercept. Each costs one pass over the values stored. Dense
+cells may be float32; all arithmetic is in float64.
 """
 
 from typing import Any, NamedTuple
@@ -19,8 +20,7 @@ from hornbook._runtime.simd import LANES64, fma, load, splat, store, total
 
 LINE = CACHE_LINE_BYTES // 8
 RUN = 32
-"""Dense rows are taken in runs of this many, which stay in cache between operations."""
-
+"""A pass that makes several operations takes this many dense rows at a time, in cache."""
 _QUANTILES = (np.arange(11) + 0.5) / 11
 
 
@@ -33,7 +33,7 @@ def middle(X: Any, weights: Vector) -> Vector:
     running = weights.cumsum()
     picks = running.searchsorted(_QUANTILES * running[-1])
     if not isinstance(X, SparseRows):
-        return np.sort(X[picks], axis=0)[len(picks) // 2]
+        return np.sort(X[picks], axis=0)[len(picks) // 2].astype(np.float64)
     stored = [slice(X.starts[row], X.starts[row + 1]) for row in picks]
     columns = np.concatenate([X.columns[row] for row in stored])
     values = np.concatenate([X.values[row] for row in stored])
@@ -76,10 +76,15 @@ def scores(X: Any, origin: Vector | None, coefficients: Matrix, intercepts: Vect
 def column_sums(X: Any, origin: Vector | None, factors: Matrix, squared: bool = False) -> Matrix:
     """Return ``factors @ [X - origin, 1]``, or the same with every cell `squared`."""
     n_columns = X.shape[1]
-    sums = np.zeros((len(factors), n_columns + LANES64))
+    sums = empty_sums(len(factors), n_columns)
     _all_sums(operand(X, origin), frozen(factors), squared, sums)
     sums[:, n_columns] = factors.sum(axis=1)
     return sums[:, : n_columns + 1]
+
+
+def empty_sums(n_outputs: int, n_columns: int) -> Matrix:
+    """Return zeros for `add_rows`: whole registers, with room for one more column."""
+    return np.zeros((n_outputs, (n_columns // LANES64 + 1) * LANES64))
 
 
 def operand(X: Any, origin: Vector | None) -> Any:
@@ -127,23 +132,38 @@ class _Dense(NamedTuple):
     def add_rows(
         self, start: int, count: int, factors: Matrix, squared: bool, sums: Matrix
     ) -> None:
-        """Add rows from `start` on, times `factors`, to sums padded by a register's width."""
+        """Add rows from `start` on, times `factors`, to `empty_sums`."""
         X, origin = self
         width = X.shape[1]
-        for first in range(0, count, RUN):
-            for output in range(len(sums)):
-                for column in range(0, width, LANES64):
-                    left = width - column
-                    centre = load_first(origin, column, left)
-                    run = splat(0.0)
-                    for row in range(first, min(first + RUN, count)):
-                        at = (start + row) * width + column
-                        prefetch(X, at + RUN * width)
-                        cells = load_first(X, at, left) - centre
-                        factor = splat(factors[output, np.uint64(row)])
-                        run = fma(cells * cells if squared else cells, factor, run)
-                    at = output * sums.shape[1] + column
-                    store(sums, at, load(sums, at) + run)
+        # Four rows stay in registers over the outputs. A ragged end repeats a row, times zero.
+        for row1 in range(0, count, 4):
+            row2, row3 = min(row1 + 1, count - 1), min(row1 + 2, count - 1)
+            row4 = min(row1 + 3, count - 1)
+            for column in range(0, width, LANES64):
+                at = start * width + column
+                left = width - column
+                centre = load_first(origin, column, left)
+                cells1 = load_first(X, at + row1 * width, left) - centre
+                cells2 = load_first(X, at + row2 * width, left) - centre
+                cells3 = load_first(X, at + row3 * width, left) - centre
+                cells4 = load_first(X, at + row4 * width, left) - centre
+                if squared:
+                    cells1, cells2 = cells1 * cells1, cells2 * cells2
+                    cells3, cells4 = cells3 * cells3, cells4 * cells4
+                if row1 + 4 > count:
+                    cells2 *= splat(np.float64(row2 > row1))
+                    cells3 *= splat(np.float64(row3 > row2))
+                    cells4 = splat(0.0)
+                ahead = (start + row1 + RUN) * width + 4 * column
+                for line in range(0, 4 * LANES64, LINE):
+                    prefetch(X, ahead + line)
+                for output in range(len(sums)):
+                    four = cells1 * splat(factors[output, np.uint64(row1)])
+                    four = fma(cells2, splat(factors[output, np.uint64(row2)]), four)
+                    four = fma(cells3, splat(factors[output, np.uint64(row3)]), four)
+                    four = fma(cells4, splat(factors[output, np.uint64(row4)]), four)
+                    to = output * sums.shape[1] + column
+                    store(sums, to, load(sums, to) + four)
 
 
 class _Sparse(NamedTuple):

@@ -8,18 +8,23 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from hornbook._runtime.simd import REGISTER_BYTES, Lanes, call_llvm, operation
+from hornbook._runtime.simd import LANES64, REGISTER_BYTES, Lanes, call_llvm, operation
 
 
 @intrinsic
 def load_first(_: Any, array: Any, at: Any, count: Any) -> Any:
-    """Do as `load` in the first `count` lanes, and leave zeros in the others.
+    """Return float64 lanes: `count` items from the flat offset `at` on, and then zeros.
 
-    Any `count` is allowed, and memory past it is not touched.
+    Any `count` is allowed, and memory past it is not touched. Narrower floats and signed
+    integers are widened.
     """
-    kind = Lanes(array.dtype)
+    kind, doubles = Lanes(array.dtype, LANES64), Lanes(types.float64)
 
-    def emit(context: Any, builder: Any, data: Any, offset: Any, wanted: Any) -> Any:
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        widen = builder.fpext if kind.is_float else builder.sitofp
+        return widen(fetch(context, builder, *values), context.get_value_type(doubles))
+
+    def fetch(context: Any, builder: Any, data: Any, offset: Any, wanted: Any) -> Any:
         fields = context.make_array(array)(context, builder, data)
         vector = context.get_value_type(kind)
         pointer = builder.bitcast(builder.gep(fields.data, [offset]), vector.as_pointer())
@@ -40,7 +45,7 @@ def load_first(_: Any, array: Any, at: Any, count: Any) -> Any:
                 builder.store(_masked_load(builder, pointer, wanted, kind), result)
         return builder.load(result)
 
-    return operation(kind(array, types.intp, types.intp), emit) if array.layout == "C" else None
+    return operation(doubles(array, types.intp, types.intp), emit) if array.layout == "C" else None
 
 
 def _masked_load(builder: Any, pointer: Any, count: Any, kind: Lanes) -> Any:
@@ -49,5 +54,5 @@ def _masked_load(builder: Any, pointer: Any, count: Any, kind: Lanes) -> Any:
     alone = builder.insert_element(indices(ir.Undefined), count, ir.IntType(32)(0))
     limit = builder.shuffle_vector(alone, alone, ir.VectorType(ir.IntType(32), kind.count)(None))
     mask = builder.icmp_signed("<", indices(list(range(kind.count))), limit)
-    name = f"llvm.masked.load.v{kind.count}f{kind.dtype.bitwidth}.p0"
+    name = f"llvm.masked.load.v{kind.count}{'f' if kind.is_float else 'i'}{kind.dtype.bitwidth}.p0"
     return call_llvm(builder, name, vector, pointer, ir.IntType(32)(1), mask, vector(None))

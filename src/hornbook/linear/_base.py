@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from hornbook._estimator.base import Estimator
 from hornbook._estimator.inputs import refuse_non_finite, weights_or_ones
@@ -12,6 +13,7 @@ from hornbook._numerics.products import scores
 from hornbook._numerics.rows import LocalRows
 from hornbook._runtime.arrays import Array, Matrix, Vector
 from hornbook._runtime.threads import parallel_map
+from hornbook.linear._column_major import column_major_scores
 
 
 class LinearModel(Estimator):
@@ -41,14 +43,19 @@ class LinearModel(Estimator):
         """Join `finish` of each block's scores, which have one row for each output."""
         if slopes.shape != (len(intercepts), X.shape[1]):
             raise ValueError("The shapes of coef_ and intercept_ do not fit the columns of X.")
-        rows = LocalRows(X, None, weights_or_ones(None, X.shape[0]))
+        rows = LocalRows(X, None, weights_or_ones(None, X.shape[0]), dtype=X.dtype)
+        by_column = not (issparse(X) or X.flags.c_contiguous) and X.flags.f_contiguous
 
         def finished(cut: slice) -> Array:
-            block_scores = scores(rows.cells(cut), None, slopes, intercepts)
+            if by_column:
+                block_scores = column_major_scores(X, cut, slopes, intercepts)
+            else:
+                block_scores = scores(rows.cells(cut), None, slopes, intercepts)
             if not np.isfinite(block_scores).all():
                 raise FloatingPointError
             return finish(block_scores)
 
+        effort = (3 + len(slopes)) * (1 + 8 / X.shape[1]) / 8
         with self._watching_for_non_finite(X):
-            parts = parallel_map(finished, rows.cuts(1 + len(slopes) / 4))
+            parts = parallel_map(finished, rows.cuts(effort))
         return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(parts)

@@ -19,16 +19,19 @@ from hornbook.linear._log_loss import Bend, LogLoss, Point
 def hessian(loss: LogLoss, pair_grams: Array, ridge: float) -> Matrix:
     """Return the Hessian of the loss and the squared penalty, over the flattened parameters."""
     n_outputs, width = loss.shape
+    lower = np.tri(width, dtype=np.bool_)
+    by_class = np.zeros((n_outputs, width, n_outputs, width))
     if n_outputs == 1:
-        matrix = pair_grams[0].copy()
-    else:
-        by_class = np.zeros((n_outputs, width, n_outputs, width))
-        first, second = np.triu_indices(n_outputs, 1)
-        by_class[first, :, second] = by_class[second, :, first] = pair_grams
-        totals = by_class.sum(axis=2)
-        np.negative(by_class, out=by_class)
-        by_class[range(n_outputs), :, range(n_outputs)] = totals
-        matrix = by_class.reshape(n_outputs * width, -1)
+        by_class[0, :, 0][lower] = by_class[0, :, 0].T[lower] = pair_grams[0]
+    for first in range(n_outputs - 1):
+        pairs = np.empty((n_outputs - 1 - first, width, width))
+        packed, pair_grams = pair_grams[: len(pairs)], pair_grams[len(pairs) :]
+        pairs[:, lower] = pairs.mT[:, lower] = packed
+        later = np.arange(first + 1, n_outputs)
+        by_class[first, :, later] = by_class[later, :, first] = -pairs
+        by_class[first, :, first] += pairs.sum(axis=0)
+        by_class[later, :, later] += pairs
+    matrix = by_class.reshape(n_outputs * width, -1)
     matrix.reshape(-1)[:: len(matrix) + 1].reshape(-1, width)[:, :-1] += ridge
     if loss.origin is None:
         matrix[width - 1 :: width] = matrix[:, width - 1 :: width] = 0.0
@@ -49,18 +52,26 @@ class Curvature:
 
     def remeasure(self, point: Point) -> None:
         """Start from the curvature measured at `point`."""
-        self.bend = point.bend
-        self._inverse: Callable[[Matrix], Matrix] = np.copy  # Frees the old factor first.
-        self._stretch = 1.0
+        self._measured, self._stretch = point, 1.0
+        self.release()
         if point.bend is Bend.FULL:
             self.forget()
-            factor = damped_cholesky(
-                hessian(self._loss, point.curvature, self._ridge), overwrite=True
-            )
-            self._inverse = lambda right: factor.solve(right.ravel()).reshape(right.shape)
-        else:
-            self._inverse = _diagonal_inverse(self._loss, point.curvature, self._ridge)
-            self._fit_stretch()
+        self._fit_stretch()
+
+    def release(self) -> None:
+        """Free the factored Hessian, to make room for the next. It is rebuilt if needed."""
+        self._inverse: Callable[[Matrix], Matrix] | None = None
+
+    def _solve(self, right: Matrix) -> Matrix:
+        self._inverse = self._inverse or self._make_inverse()
+        return self._inverse(right)
+
+    def _make_inverse(self) -> Callable[[Matrix], Matrix]:
+        if self._measured.bend is Bend.DIAGONAL:
+            return _diagonal_inverse(self._loss, self._measured.curvature, self._ridge)
+        matrix = hessian(self._loss, self._measured.curvature, self._ridge)
+        factor = damped_cholesky(matrix, overwrite=True)
+        return lambda right: factor.solve(right.ravel()).reshape(right.shape)
 
     def forget(self) -> None:
         """Drop the corrections."""
@@ -71,14 +82,13 @@ class Curvature:
         agreement = float(np.vdot(step, change))
         if agreement > 0:
             self._history.append((step.ravel(), change.ravel(), agreement))
-            if self.bend is Bend.DIAGONAL:
-                self._fit_stretch()
+            self._fit_stretch()
 
     def _fit_stretch(self) -> None:
         """Scale the diagonal, which ignores correlation, to fit the latest step."""
-        if self._history:
+        if self._history and self._measured.bend is Bend.DIAGONAL:
             _, change, agreement = self._history[-1]
-            predicted = np.vdot(change, self._inverse(change.reshape(self._loss.shape)))
+            predicted = np.vdot(change, self._solve(change.reshape(self._loss.shape)))
             self._stretch = agreement / predicted if predicted > 0 else 1.0
 
     def step(self, gradient: Matrix) -> Matrix:
@@ -88,7 +98,7 @@ class Curvature:
         for step, change, agreement in reversed(self._history):
             shares.append(step @ vector / agreement)
             vector = daxpy(change, vector, a=-shares[-1])
-        vector = self._balance(self._inverse(vector.reshape(gradient.shape))).ravel()
+        vector = self._balance(self._solve(vector.reshape(gradient.shape))).ravel()
         vector *= self._stretch
         for step, change, agreement in self._history:
             vector = daxpy(step, vector, a=shares.pop() - change @ vector / agreement)

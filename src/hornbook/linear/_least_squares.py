@@ -44,9 +44,12 @@ class LeastSquares(NamedTuple):
 
 
 def solve_directly(
-    rows: RowSource, fit_intercept: bool, alphas: Iterable[float], precision: float = 1e-13
+    rows: RowSource, fit_intercept: bool, alphas: Iterable[float], precision: float = 0.0
 ) -> Iterator[LeastSquares]:
-    """Yield the solution of least norm for each alpha, to about the relative `precision`."""
+    """Yield the solution of least norm for each alpha.
+
+    Refinement is left out where the relative error is expected to be below `precision`.
+    """
     width = rows.shape[1]
     weight, origin, offset, gram = found = scatter(rows)
     centre, means = Centre(origin[:width], offset[:width]), found.mean
@@ -63,8 +66,10 @@ def solve_directly(
         unexplained = total_squares - np.vecdot(slopes, cross)
         spread = Spread(factor, centre.point, weight, unexplained, total_squares)
         fit = LeastSquares(slopes, intercepts, 1, spread)
-        tolerable = precision / EPSILON
-        if factor.condition > tolerable or (total_squares > tolerable * unexplained).any():
+        # Least squares is asked for its last digits; a penalty has changed the first ones.
+        tolerable = max(precision, 1e-10 if alpha else 1e-13) / EPSILON
+        near_perfect = not alpha and (total_squares > tolerable * unexplained).any()
+        if near_perfect or factor.condition > tolerable:
             fit = _refined(rows, fit, spread, alpha, fit_intercept)
         yield _of_least_norm(fit, spread)
 

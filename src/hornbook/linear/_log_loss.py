@@ -14,7 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbook._numerics.gram import grams
-from hornbook._numerics.products import RUN, add_rows, column_sums, operand, put_scores, scores
+from hornbook._numerics.products import (
+    RUN,
+    add_rows,
+    column_sums,
+    empty_sums,
+    operand,
+    put_scores,
+    scores,
+)
 from hornbook._numerics.rows import Block, RowSource
 from hornbook._numerics.sparse import SparseRows
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
@@ -40,7 +48,7 @@ class Point(NamedTuple):
     gradient: Matrix
     bend: Bend
     curvature: Array
-    """In full, the Gram matrix of each pair of classes. The diagonal is each class's
+    """In full, the lower triangle of each pair of classes' Gram matrix. The diagonal is each class's
     curvature-weighted sums of the columns, and of their squares."""
 
 
@@ -59,18 +67,14 @@ class LogLoss(NamedTuple):
 
     def at(self, parameters: Matrix, bend: Bend = Bend.NONE) -> Point:
         """Measure the loss in one pass."""
-        n_cells = max(1, self.rows.n_cells)
-        size = parameters.size * (1 + (bend is Bend.FULL) * self.shape[1] * (self.n_classes // 2))
-        # A cell takes about 0.4 ns to read.
-        effort = self.nanoseconds(bend) / (0.4 * n_cells) if self.n_classes > 2 else 1.0
         loss, gradient, curvature = self.rows.reduce(
             _block_terms,
             _add_terms,
             self.origin,
             parameters,
             bend,
-            effort=max(effort, self.nanoseconds(bend) / (1.2 * n_cells)),
-            summary_size=size // 8 if self.n_classes > 2 else size,
+            effort=max(1.0, self.nanoseconds(bend) / max(1, self.rows.n_cells)),
+            summary_size=parameters.size * (self.shape[1] if bend is Bend.FULL else 1),
         )
         if self.origin is None:
             gradient[:, -1] = 0.0
@@ -81,7 +85,7 @@ class LogLoss(NamedTuple):
         (n_rows, width), n_cells = self.rows.shape, self.rows.n_cells
         is_sparse = n_cells < n_rows * width
         n_outputs, n_pairs = self.shape[0], self.n_classes * (self.n_classes - 1) // 2
-        per_cell = 2.0 * n_outputs if is_sparse else 0.4 + 0.15 * n_outputs
+        per_cell = 2.0 * n_outputs if is_sparse else 0.25 + 0.1 * n_outputs
         time = n_cells * per_cell + 4.0 * n_rows * self.n_classes
         if bend is Bend.FULL:
             per_row = (n_cells / n_rows + 2) ** 2 if is_sparse else (width + 14) ** 2 / 100
@@ -146,10 +150,10 @@ def _block_terms(
         np.zeros((n_classes, run)),
         np.empty(padded),
         np.empty((0 if bend is Bend.NONE else n_classes, padded)),
-        np.zeros((n_outputs, width + LANES64)),
+        empty_sums(n_outputs, width),
         np.zeros((n_classes, LANES64)),
     )
-    shortfall = _add_rows(operand(X, origin), frozen(parameters), frozen(codes), weights, work)
+    shortfall = _add_rows(operand(X, origin), frozen(parameters), codes, weights, work)
     loss = shortfall + float(np.log1p(work.excess[:n_rows]) @ weights)
     gradient = work.sums[:, : width + 1]
     gradient[:, -1] = work.residual_sums[-n_outputs:].sum(axis=1)
@@ -159,19 +163,22 @@ def _block_terms(
         bends = chances[-n_outputs:] * (chances[:1] if n_outputs == 1 else 1 - chances) * weights
         curvature = np.stack([column_sums(X, origin, bends, squared) for squared in (False, True)])
     elif bend is Bend.FULL:
-        curvature = _pair_grams(block, origin, np.sqrt(chances, out=chances))
+        np.sqrt(chances, out=chances)
+        curvature = _pair_grams(block, origin, work.chances)
     return loss, gradient, curvature
 
 
 def _pair_grams(block: Block, origin: Vector | None, roots: Matrix) -> Array:
-    """Return the Gram matrices of the pairs (0, 1), (0, 2), ... (1, 2), and so on."""
+    """Return the packed Gram matrices of the pairs (0, 1), (0, 2), ... (1, 2), and so on."""
     n_classes, width = len(roots), block.X.shape[1] + 1
     row_roots = np.sqrt(block.weights)
-    result = np.empty((n_classes * (n_classes - 1) // 2, width, width))
+    lower = np.tri(width, dtype=np.bool_)
+    result = np.empty((n_classes * (n_classes - 1) // 2, width * (width + 1) // 2))
     done = 0
     for first in range(n_classes - 1):
-        pairs = roots[first + 1 :] * (roots[first] * row_roots)
-        result[done : done + len(pairs)] = grams(block.X, origin, pairs)
+        common = roots[first, : len(row_roots)] * row_roots
+        pairs = grams(block.X, origin, roots[first + 1 :], common=common)
+        result[done : done + len(pairs)] = pairs[:, lower] if len(pairs) > 1 else pairs[0][lower]
         done += len(pairs)
     return result
 
@@ -183,7 +190,7 @@ def _add_terms(
 
 
 @jit(allocates=False)
-def _add_rows(X: Any, parameters: Matrix, codes: Vector, weights: Vector, work: _Work) -> float:
+def _add_rows(X: Any, parameters: Matrix, codes: Array, weights: Vector, work: _Work) -> float:
     """Add the rows' gradients, a run at a time, so that each is read from memory once.
 
     A row's loss is log1p of its excess, plus how far its own class's score lies below the

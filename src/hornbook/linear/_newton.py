@@ -112,7 +112,8 @@ def descend(
             step, fall = _quasi_newton_step(model, penalty, point, gradient)
         left = fall
         if measured.bend is Bend.DIAGONAL and price < math.inf:
-            left = _largest_decrement(penalty, measured, gradient)
+            # A diagonal can miss a flat valley, so a bound must bear its estimate out.
+            left = max(fall, _largest_decrement(penalty, measured, gradient) / 1e4)
         goal = limits.tol**2 * objective
         at_rounding = previous <= left <= 1e-16 * objective
         converged = left <= goal or at_rounding or objective <= limits.least_objective
@@ -122,6 +123,8 @@ def descend(
         since_measured.append(previous := left)
         bend = _next_bend(price, since_measured, goal, n_iter)
         line = _Line(loss, penalty, point, objective, step, fall, bool(penalty.lasso and model))
+        if model and bend is Bend.FULL:
+            model.release()
         n_iter += 1
         if not (found := line.search(bend, price)):
             if measured is point:
@@ -163,7 +166,7 @@ def _next_bend(price: float, decrements: list[float], goal: float, n_iter: int) 
     recent = decrements[-5:]
     pace = math.log(recent[0] / recent[-1]) / (len(recent) - 1)
     distance = math.log(recent[-1] / max(goal, 1e-300))
-    return Bend.FULL if pace * (price + 3) < distance else Bend.NONE
+    return Bend.FULL if pace * (1.5 * price + 3) < distance else Bend.NONE
 
 
 def _largest_decrement(penalty: Penalty, measured: Point, gradient: Matrix) -> float:

@@ -218,7 +218,8 @@ class LogisticRegression(Classifier, LinearModel):
             space = None
             if not issparse(X) and n_rows < min(width, LARGEST_HESSIAN) and not self.l1_ratio:
                 space = row_space(X, weights, self.fit_intercept)
-            rows = LocalRows(space.coordinates if space else _for_many_passes(X), codes, weights)
+            cells = space.coordinates if space else _for_many_passes(X)
+            rows = LocalRows(cells, codes, weights, dtype=cells.dtype)
             fits = list(logistic_path(rows, len(classes), self.fit_intercept, penalties, limits))
         for index, fit in enumerate(fits):
             self._warn_if_short(fit)
@@ -264,7 +265,7 @@ class LogisticRegression(Classifier, LinearModel):
 
 def _for_many_passes(X: Any) -> Any:
     """Put a table of moderate size in row order once, rather than in every pass."""
-    if issparse(X) or X.dtype != np.float64 or X.size > LARGEST_COPY:
+    if issparse(X) or X.size > LARGEST_COPY:
         return X
     return np.ascontiguousarray(X)
 
