@@ -4,10 +4,12 @@ import numpy as np
 
 from benchmarks.case import OURS, SKLEARN, Case, fits
 from benchmarks.data import noisy_surface, numeric_table, two_classes
+from benchmarks.text import documents
 
 OUR_LOGISTIC = "hornbook.LogisticRegression"
 THEIR_LOGISTIC = "sklearn.linear_model.LogisticRegression"
 INTELEX_LOGISTIC = "sklearnex.linear_model.LogisticRegression"
+UNFINISHED = "stops at 100 steps, short of the optimum"
 
 
 def squared_error(data, model):
@@ -59,9 +61,24 @@ CASES = [
         contestants={
             OURS: fits(OUR_LOGISTIC),
             SKLEARN: fits(THEIR_LOGISTIC, solver="newton-cholesky"),
-            "intelex": fits(INTELEX_LOGISTIC, solver="newton-cg"),
+            "scikit-learn lbfgs": fits(THEIR_LOGISTIC, caveat=UNFINISHED),
+            "intelex": fits(INTELEX_LOGISTIC, caveat=UNFINISHED),
         },
         loss=logistic_objective,
         loss_name="objective",
+    ),
+    Case(
+        key="logistic-text",
+        title="Sparse logistic regression, 200,000 x 1,000,000",
+        data=documents,
+        # liblinear penalises an intercept, so only without one is the objective the same.
+        contestants={
+            OURS: fits(OUR_LOGISTIC, fit_intercept=False, tol=1e-4),
+            SKLEARN: fits(THEIR_LOGISTIC, fit_intercept=False, solver="liblinear", dual=True, tol=1),
+        },
+        loss=logistic_objective,
+        loss_name="objective",
+        tolerance=1e-8,
+        group="scale",
     ),
 ]

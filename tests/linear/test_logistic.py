@@ -45,11 +45,21 @@ def test_too_many_columns_for_a_hessian(n_classes, l1_ratio):
     assert_optimal(model, X, y)
 
 
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 1.0}, {"C": np.inf}], ids=str)
 @pytest.mark.parametrize("correlation", [0, 30])
-def test_a_dear_hessian_is_put_off(correlation):
+def test_a_dear_hessian_is_put_off(correlation, options):
     X, y = problem(1500, 30, 14)
     X += correlation * X[:, :1]
-    assert_optimal(LogisticRegression().fit(X, y), X, y)
+    assert_optimal(LogisticRegression(**options).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("pure_level", [0, 1])
+def test_separation_is_seen_when_the_hessian_is_dear(pure_level):
+    X, y = problem(1500, 30, 14)
+    X[:, -1] = np.where(np.arange(1500) < 5, pure_level, 1 - pure_level)
+    y[:5] = 1
+    with pytest.warns(ConvergenceWarning, match="separated"):
+        LogisticRegression(C=np.inf).fit(X, y)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -30,6 +30,7 @@ def check_features(estimator: Any, X: Any, *, reset: bool, scan: bool = True) ->
     An estimator whose ``input_tags.sparse`` is set gets sparse input as a SciPy CSR matrix
     that names no cell twice. Any other refuses it.
     """
+    refuse_unwanted_sparse(estimator, X)
     matrix, names = _plain_matrix(X)
     known = getattr(estimator, "feature_names_in_", None)
     if matrix is not None and reset:
@@ -42,11 +43,11 @@ def check_features(estimator: Any, X: Any, *, reset: bool, scan: bool = True) ->
         or matrix.shape[1] != estimator.n_features_in_
         or names != (None if known is None else known.tolist())
     ):
-        refuse_unwanted_sparse(estimator, X)
-        X = validate_data(
+        matrix = validate_data(
             estimator, X, reset=reset, dtype=_FLOATS, accept_sparse="csr", ensure_all_finite=False
         )
-        matrix = well_formed(X) if issparse(X) else X
+    if issparse(matrix):
+        matrix = well_formed(matrix)
     if scan:
         refuse_non_finite(estimator, matrix)
     return matrix
@@ -55,16 +56,18 @@ def check_features(estimator: Any, X: Any, *, reset: bool, scan: bool = True) ->
 def _plain_matrix(X: Any) -> tuple[Any, list[str] | None]:
     """Return an array, or a frame of numbers, as floats with its names; None for other input."""
     names = None
-    if type(X) is not np.ndarray:
+    if type(X) is not np.ndarray and not (issparse(X) and X.format == "csr"):
         is_pandas = is_pandas_dataframe(X)
         kinds = set(X.dtypes) if is_pandas or is_polars_dataframe(X) else None
         if not (kinds and all(map(_is_number, kinds))):
             return None, None
-        names = X.columns.tolist() if is_pandas else X.columns
-        if len({name for name in names if type(name) is str}) < len(names):
+        labels = X.columns.tolist() if is_pandas else X.columns
+        label_kinds = set(map(type, labels))
+        if label_kinds not in ({str}, {int}) or len(set(labels)) < len(labels):
             return None, None
+        names = labels if str in label_kinds else None
         X = X.to_numpy(np.result_type(*kinds)) if is_pandas else X.to_numpy()
-    if X.ndim != 2 or X.size == 0 or not _is_number(X.dtype):
+    if X.ndim != 2 or 0 in X.shape or not _is_number(X.dtype):
         return None, None
     return (X if X.dtype in _FLOATS else X.astype(np.float64)), names
 

@@ -198,5 +198,11 @@ def _add_sparse_grams(X: SparseRows, extra: Matrix, roots: _Roots, sums: Array) 
         for which in range(len(sums)):
             for one in range(count):
                 factor = _root(roots, which, row) ** 2 * cells[one]
-                for other in range(count):
+                for other in range(one + 1):
                     sums[which, places[one], places[other]] += factor * cells[other]
+    # Columns come in any order, so a product has landed on either side of the diagonal.
+    for which in range(len(sums)):
+        for row in range(width):
+            for column in range(row):
+                sums[which, row, column] += sums[which, column, row]
+                sums[which, column, row] = sums[which, row, column]

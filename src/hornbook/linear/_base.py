@@ -55,7 +55,14 @@ class LinearModel(Estimator):
                 raise FloatingPointError
             return finish(block_scores)
 
-        effort = (3 + len(slopes)) * (1 + 8 / X.shape[1]) / 8
+        def store(cut: slice) -> None:
+            outputs[cut] = finished(cut)
+
+        cuts = rows.cuts(effort=(3 + len(slopes)) * (1 + 8 / X.shape[1]) / 8)
         with self._watching_for_non_finite(X):
-            parts = parallel_map(finished, rows.cuts(effort))
-        return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(parts)
+            if len(cuts) == 1:
+                return np.ascontiguousarray(finished(cuts[0]))
+            example = finish(np.zeros((len(slopes), 1)))
+            outputs = np.empty((X.shape[0], *example.shape[1:]), example.dtype)
+            parallel_map(store, cuts)
+        return outputs

@@ -13,29 +13,39 @@ from scipy.linalg.blas import daxpy
 
 from hornbook._numerics.cholesky import damped_cholesky
 from hornbook._runtime.arrays import Array, Matrix, Vector
+from hornbook._runtime.jit import jit
 from hornbook.linear._log_loss import Bend, LogLoss, Point
 
 
 def hessian(loss: LogLoss, pair_grams: Array, ridge: float) -> Matrix:
     """Return the Hessian of the loss and the squared penalty, over the flattened parameters."""
     n_outputs, width = loss.shape
-    lower = np.tri(width, dtype=np.bool_)
     by_class = np.zeros((n_outputs, width, n_outputs, width))
-    if n_outputs == 1:
-        by_class[0, :, 0][lower] = by_class[0, :, 0].T[lower] = pair_grams[0]
-    for first in range(n_outputs - 1):
-        pairs = np.empty((n_outputs - 1 - first, width, width))
-        packed, pair_grams = pair_grams[: len(pairs)], pair_grams[len(pairs) :]
-        pairs[:, lower] = pairs.mT[:, lower] = packed
-        later = np.arange(first + 1, n_outputs)
-        by_class[first, :, later] = by_class[later, :, first] = -pairs
-        by_class[first, :, first] += pairs.sum(axis=0)
-        by_class[later, :, later] += pairs
+    _add_pairs(pair_grams, by_class)
     matrix = by_class.reshape(n_outputs * width, -1)
     matrix.reshape(-1)[:: len(matrix) + 1].reshape(-1, width)[:, :-1] += ridge
     if loss.origin is None:
         matrix[width - 1 :: width] = matrix[:, width - 1 :: width] = 0.0
     return matrix
+
+
+@jit(allocates=False)
+def _add_pairs(pair_grams: Matrix, by_class: Array) -> None:
+    """Add each pair's Gram matrix to its two classes, and subtract it between them."""
+    n_outputs, width = by_class.shape[:2]
+    pair = 0
+    for one in range(max(1, n_outputs - 1)):
+        for other in range(min(one + 1, n_outputs - 1), n_outputs):
+            for row in range(width):
+                for column in range(width):
+                    high, low = max(row, column), min(row, column)
+                    value = pair_grams[pair, high * (high + 1) // 2 + low]
+                    by_class[one, row, one, column] += value
+                    if other != one:  # Of two classes, one has no parameters.
+                        by_class[other, row, other, column] += value
+                        by_class[one, row, other, column] = -value
+                        by_class[other, row, one, column] = -value
+            pair += 1
 
 
 class Curvature:

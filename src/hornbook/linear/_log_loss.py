@@ -48,8 +48,8 @@ class Point(NamedTuple):
     gradient: Matrix
     bend: Bend
     curvature: Array
-    """In full, the lower triangle of each pair of classes' Gram matrix. The diagonal is each class's
-    curvature-weighted sums of the columns, and of their squares."""
+    """In full: for each pair of classes, the lower triangle of a Gram matrix. The diagonal:
+    for each class, the curvature-weighted sums of the columns, and of their squares."""
 
 
 class LogLoss(NamedTuple):
@@ -88,9 +88,9 @@ class LogLoss(NamedTuple):
         per_cell = 2.0 * n_outputs if is_sparse else 0.25 + 0.1 * n_outputs
         time = n_cells * per_cell + 4.0 * n_rows * self.n_classes
         if bend is Bend.FULL:
-            per_row = (n_cells / n_rows + 2) ** 2 if is_sparse else (width + 14) ** 2 / 100
+            per_row = (n_cells / n_rows + 2) ** 2 / 2 if is_sparse else (width + 14) ** 2 / 100
             time += n_pairs * n_rows * per_row
-        return time
+        return 3 * time if bend is Bend.DIAGONAL else time
 
     def narrowed(self, columns: Indices) -> "LogLoss":
         """Return the loss of a model that uses only the given columns."""

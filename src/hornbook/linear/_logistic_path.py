@@ -159,13 +159,16 @@ def _descend_unpenalised(
     """
     n_iter = 0
 
-    def go_on(tol: float, max_iter: int) -> Descent:
+    def go_on(tol: float, max_iter: int, exact: bool = True) -> Descent:
         nonlocal point, measured, n_iter
-        stage = Limits(tol, min(max_iter, limits.max_iter - n_iter), 1e-9 * weight)
+        stage = Limits(tol, min(max_iter, limits.max_iter - n_iter), 1e-9 * weight, exact)
         end = descend(loss, Penalty(0.0, 0.0), point, measured, stage)
         point, measured, n_iter = end.point, end.measured, n_iter + end.n_iter
         return end._replace(n_iter=n_iter)
 
+    if measured.bend is not Bend.FULL and hessian_price(loss, Penalty(0.0, 0.0)) < math.inf:
+        go_on(1e-4, limits.max_iter, exact=False)
+        point = measured = loss.at(point.parameters, Bend.FULL)
     end = go_on(1e-4, limits.max_iter)
     if end.converged and loss.largest_change(end.step) > 0.5:
         end = go_on(0.0, 4)

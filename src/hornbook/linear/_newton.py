@@ -22,6 +22,7 @@ from hornbook.linear._log_loss import Bend, LogLoss, Point
 
 LARGEST_HESSIAN = 2048
 _PYTHON_NANOSECONDS = 1e5
+_CHEAP = 8
 
 
 class Penalty(NamedTuple):
@@ -59,6 +60,8 @@ class Limits(NamedTuple):
     tol: float
     max_iter: int
     least_objective: float = 0.0
+    exact: bool = False
+    """Having a Hessian, measure it anew at every step."""
 
 
 class Descent(NamedTuple):
@@ -76,21 +79,21 @@ class Descent(NamedTuple):
 
 
 def hessian_price(loss: LogLoss, penalty: Penalty) -> float:
-    """Return the cost of a Hessian in passes: infinite if too large, zero if always wanted."""
+    """Return the cost of a Hessian in passes, or infinity if it is too large."""
     n_rows, width = loss.rows.shape
     size = math.prod(loss.shape)
     if size > LARGEST_HESSIAN or (width > max(2 * n_rows, 64) and size**2 > 1 << 20):
         return math.inf
-    if penalty.lasso or not penalty.ridge:
-        return 0.0
     plain = loss.nanoseconds(Bend.NONE)
     extra = loss.nanoseconds(Bend.FULL) - plain + size**3 / 100 + 5 * size**2
-    return extra / (plain + _PYTHON_NANOSECONDS)
+    price = extra / (plain + _PYTHON_NANOSECONDS)
+    # Proximal steps cannot share a Hessian, so the first commits a fit to several.
+    return 5 * price if penalty.lasso and price >= _CHEAP else price
 
 
 def first_bend(loss: LogLoss, penalty: Penalty) -> Bend:
     """Return what to measure at the start: a dear Hessian waits until it proves necessary."""
-    return Bend.FULL if hessian_price(loss, penalty) < 8 else Bend.DIAGONAL
+    return Bend.FULL if hessian_price(loss, penalty) < _CHEAP else Bend.DIAGONAL
 
 
 def descend(
@@ -98,20 +101,22 @@ def descend(
 ) -> Descent:
     """Minimise from `point`, starting with the curvature of `measured`."""
     price = hessian_price(loss, penalty)
-    proximal = bool(penalty.lasso) and measured.bend is Bend.FULL
-    model = None if proximal else Curvature(loss, penalty.ridge, measured, not penalty.lasso)
+    model = Curvature(loss, penalty.ridge, measured, balanced=not penalty.lasso)
     objective, gradient = penalty.objective(point), penalty.smooth_gradient(point)
     since_measured: list[float] = []
     previous = math.inf
     n_iter = 0
     while True:
         checkpoint()
-        if model is None:
+        has_hessian = measured.bend is Bend.FULL
+        if has_hessian and (penalty.lasso or limits.exact):
+            price = 0.0
+        if has_hessian and penalty.lasso:
             step, fall = _proximal_step(loss, penalty, point, measured, gradient)
         else:
             step, fall = _quasi_newton_step(model, penalty, point, gradient)
         left = fall
-        if measured.bend is Bend.DIAGONAL and price < math.inf:
+        if not has_hessian and price < math.inf and penalty.ridge and not penalty.lasso:
             # A diagonal can miss a flat valley, so a bound must bear its estimate out.
             left = max(fall, _largest_decrement(penalty, measured, gradient) / 1e4)
         goal = limits.tol**2 * objective
@@ -122,8 +127,10 @@ def descend(
 
         since_measured.append(previous := left)
         bend = _next_bend(price, since_measured, goal, n_iter)
-        line = _Line(loss, penalty, point, objective, step, fall, bool(penalty.lasso and model))
-        if model and bend is Bend.FULL:
+        line = _Line(
+            loss, penalty, point, objective, step, fall, bool(penalty.lasso) and not has_hessian
+        )
+        if bend is Bend.FULL:
             model.release()
         n_iter += 1
         if not (found := line.search(bend, price)):
@@ -131,22 +138,20 @@ def descend(
                 break
             # The model may have gone stale, so measure here before giving up.
             point = measured = loss.at(point.parameters, _best_bend(price))
-            if model:
-                model.forget()
-                model.remeasure(measured)
+            model.forget()
+            model.remeasure(measured)
             continue
 
         moved, objective = found
         before, gradient = gradient, penalty.smooth_gradient(moved)
-        if model and moved.bend is not Bend.FULL:
+        if moved.bend is not Bend.FULL:
             taken = moved.parameters - point.parameters
             change = gradient - before
             model.learn(taken, change * (taken != 0) if penalty.lasso else change)
         point = moved
         if point.bend is not Bend.NONE:
             measured, since_measured = point, []
-            if model:
-                model.remeasure(measured)
+            model.remeasure(measured)
     decrement = math.sqrt(max(left, 0.0) / objective) if objective > 0 else 0.0
     return Descent(point, measured, step, decrement, n_iter, converged)
 
@@ -163,7 +168,7 @@ def _next_bend(price: float, decrements: list[float], goal: float, n_iter: int) 
         return Bend.FULL
     if len(decrements) < 2 + price // 4:
         return Bend.NONE
-    recent = decrements[-5:]
+    recent = [max(decrement, 1e-300) for decrement in decrements[-5:]]
     pace = math.log(recent[0] / recent[-1]) / (len(recent) - 1)
     distance = math.log(recent[-1] / max(goal, 1e-300))
     return Bend.FULL if pace * (1.5 * price + 3) < distance else Bend.NONE
