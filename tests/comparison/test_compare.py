@@ -51,8 +51,14 @@ def test_every_classifier_is_tuned_and_ranked(penguins):
 
 
 @pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv])
-def test_a_frame_on_one_thread_gives_the_files_result(penguins, read):
-    assert timeless(compare(read(PENGUINS), "species", n_jobs=1)) == timeless(penguins)
+def test_a_frame_gives_the_files_result(penguins, read):
+    assert timeless(compare(read(PENGUINS), "species")) == timeless(penguins)
+
+
+def test_the_result_does_not_depend_on_the_threads():
+    frame, _ = table(1000)
+    frame = frame.join(pd.DataFrame(default_rng(1).normal(size=(1000, 15))).add_prefix("x"))
+    assert timeless(compare(frame, "y", n_jobs=1)) == timeless(compare(frame, "y", n_jobs=3))
 
 
 def test_every_learner_can_be_fitted_saved_and_used(penguins, tmp_path):

@@ -3,6 +3,8 @@
 A command imports what it needs in its own body, so that `--help` loads nothing heavy.
 """
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -43,6 +45,10 @@ def main() -> None:
     """Run a command. A problem that the user can put right gets one line, not a traceback."""
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Imports make a million objects and no garbage. Searching them, on the way in and again at
+    # exit, would take a quarter of a small run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="hornbook")
     except InputError as error:

@@ -29,6 +29,8 @@ from hornbook.errors import InputError
 from hornbook.tables import ReadOptions, read_table, table_from_frame
 
 _ROWS_FOR_SCALES = 5000
+# Smaller fits are mostly Python, and threads would only queue for the interpreter.
+_CELLS_WORTH_THREADS = 15_000
 
 
 def compare(
@@ -116,6 +118,8 @@ def compare(
     problem = pose(table, question)
     chosen = choose_learners(problem.task, names)
     workshop = Workshop(problem, make_plan(problem))
+    if len(problem.y) * len(problem.features) < _CELLS_WORTH_THREADS:
+        n_jobs = 1
     with using_threads(n_jobs), _spreading(workshop, scheduler) as spread:
         return _Run(workshop, spread, deadline, progress).compare(chosen, n_jobs)
 
