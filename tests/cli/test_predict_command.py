@@ -149,6 +149,13 @@ def test_refusals_are_one_line_and_write_nothing(predict, text, message):
     assert message in result.stderr
 
 
+def test_in_python_an_unreadable_number_warns_and_a_vast_one_is_finite():
+    model = fitted(PENGUINS, hornbook.LogisticRegression(), "species")
+    rows = pl.read_csv(PENGUINS)[:2].with_columns(year=pl.Series(["soon", "1.7e308"]))
+    with pytest.warns(UserWarning, match="1 unreadable cell in 'year'"):
+        assert_allclose(model.predict_proba(rows).sum(axis=1), 1)
+
+
 def test_nothing_is_overwritten(predict, tmp_path):
     output = tmp_path / "out.csv"
     output.write_text("precious")

@@ -98,6 +98,8 @@ def totals(label):
         (CLEAN + totals(""), "line 346, which holds the totals"),
         (CLEAN + totals("Yhteensä"), "line 346, which holds the totals"),
         (CLEAN + "\nSource: Palmer Station,,,,,,,", "1 text row (line 347)"),
+        (with_line(0, "---,---,---,---,---,---,---,---"), "1 blank row (line 2)"),
+        (with_line(5, "Adelie,Dream,39.1,18.7,181,3750,2007"), "Skipped line 7"),
         (with_line(5, "AdelieDream,39.1,18.7,181,3750,male,2007"), "Skipped line 7"),
         (with_line(5, "Adelie,Dream,39,1,18.7,181,3750,male,2007"), "Skipped line 7"),
     ],
@@ -114,6 +116,12 @@ def test_rows_that_are_not_data_are_skipped_and_named(read, text, note):
 def test_a_label_that_sounds_like_a_summary_is_data(read, label):
     rows = [f"{label if row > 295 else 'Poor'},{row % 7}" for row in range(300)]
     assert read("\n".join(["grade,x", *rows])).n_rows == 300
+
+
+def test_rows_may_end_early_where_that_is_usual(read):
+    table = read("a,b,c\n1,2,3\n4,5\n6,7\n8,9,1\n")
+    assert table.column("c").texts() == ["3", "", "", "1"]
+    assert "lines 3 and 4" in table.notes[-1]
 
 
 def test_a_lost_comma_blanks_the_cells_that_it_shifts(read):
@@ -166,6 +174,7 @@ def test_header_can_be_told(read):
         (["12%", "7.5 %", "0"], [12, 7.5, 0]),
         (["−3", "4-", "(5)", "６"], [-3, -4, -5, 6]),
         (["1", "NA", "None", "n/a", "-", "#DIV/0!", "?", "2"], [1, *[nan] * 6, 2]),
+        (["0", "1"] * 60 + ["l"], [0, 1] * 60 + [nan]),
         (["18:30", "6:15:00 PM", "12:00 am"], [18.5, 18.25, 0]),
         ([f"{kilos} kg" for kilos in range(20)] + ["300 g"], [*range(20), nan]),
         ([*map(str, range(20)), "1.5k", "inf", "1e999"], [*range(20), nan, nan, nan]),
@@ -303,6 +312,12 @@ def test_limits(read, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 5)
     with pytest.raises(InputError, match=r"more than 5 .* the limit"):
         read(gzip.compress(CLEAN.encode()))
+
+
+def test_a_file_far_too_long_is_refused_from_its_first_rows(read, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_ROWS", 10_000)
+    with pytest.raises(InputError, match="10,000 rows"):
+        read("a,b\n" + "1,2\n" * 6000 + '1,"2\n' + "1,2\n" * 60_000)
 
 
 def test_damaged_text_gives_a_table_or_one_clear_line(read):

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from hornbook._text import counted
-from hornbook.analysis.sequences import score_sequences
 from hornbook.cli.rows import RowWriter
 from hornbook.errors import InputError
 from hornbook.modelfile import SequenceModel, TableModel
@@ -26,6 +25,8 @@ def write_predictions(
         )
     model.estimator.set_params(n_jobs=jobs)
     if isinstance(model, SequenceModel):
+        from hornbook.analysis.sequences import score_sequences
+
         columns, notes = score_sequences(model, file, reading.encoding)
         writer.write_header(list(columns))
         writer.write(list(columns.values()))

@@ -1,6 +1,7 @@
 """An estimator with all that it takes to apply it to the rows of another file."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args
@@ -137,7 +138,10 @@ class TableModel:
         if isinstance(data, Table):
             return data
         read = read_table if isinstance(data, str | os.PathLike) else table_from_frame
-        return read(data, options, self.expected)
+        table = read(data, options, self.expected)
+        if any(column.unreadable for column in table.columns):
+            warnings.warn(" ".join(table.notes), stacklevel=3)
+        return table
 
     def _stored(self) -> dict[str, Any]:
         expected, encoding = self.expected, self.encoding
@@ -176,7 +180,7 @@ class TableModel:
             if is_classifier:
                 named = np.isin(estimator.classes_, np.arange(len(labels))).all()
             else:
-                named = len(estimator.cluster_centers_) <= len(labels)
+                named = estimator.n_clusters_ <= len(labels)
             require(named, "a class or a cluster has no label")
         return model
 

@@ -104,7 +104,7 @@ def _is_convincing(readable: Mask, unreadable: Mask, counts: Array, kind: Kind, 
     n_values, n_others = np.count_nonzero(readable), np.count_nonzero(unreadable)
     share = counts[readable].sum() / max(1, counts[readable | unreadable].sum())
     if kind == "number" and n_values <= _FEW:
-        # 1, 2, 3 and 4+ are labels. Among measurements, which seldom repeat, a word is a slip.
-        is_slip = counts[unreadable].sum() == 1 and 2 * n_values > counts[readable].sum() >= 4
-        return n_values > 0 and not is_word(unit) and (n_others == 0 or bool(is_slip))
+        # 1, 2, 3 and 4+ are labels, but a word in one row of a hundred is a slip.
+        are_slips = share >= 0.99 or (counts[unreadable].sum() == 1 and share >= 0.8)
+        return bool(are_slips) and not is_word(unit)
     return bool(share >= 0.8 or (n_values > _FEW and n_others <= 3))

@@ -24,6 +24,8 @@ MOST_INDICATORS = 64
 _DAY = 86_400.0
 CYCLES = {"month": 365.2425 * _DAY, "weekday": 7 * _DAY, "hour": _DAY}
 _FIRST_MONDAY = 4 * _DAY
+_FARTHEST = 1e100
+"""A standardised value stops here, so that its square is still finite."""
 _CELLS_IN_CACHE = 1 << 19
 
 
@@ -142,8 +144,10 @@ class Encoding:
                 ]
             )
             if self.form == "scaled":
-                block -= self.centres[:, None]
-                block /= self.scales[:, None]
+                with np.errstate(over="ignore"):
+                    block -= self.centres[:, None]
+                    block /= self.scales[:, None]
+                np.clip(block, -_FARTHEST, _FARTHEST, out=block)
                 np.copyto(block, self.fills[:, None], where=np.isnan(block))
             matrix[rows] = block.T
         return matrix

@@ -18,7 +18,7 @@ from hornbook.tables.table import Column, Table
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
 _KEY_WORDS = {"id", "uuid", "guid", "key"}
 _COUNTER_WORDS = _KEY_WORDS | {
-    *("#", "no", "nr", "num", "number", "index", "idx", "row", "rowid", "rownames"),
+    *("#", "no", "nr", "num", "number", "idx", "row", "rowid", "rownames"),
     *("serial", "order", "obs", "record", "case", "unnamed", "pid"),
 }
 _MEASURE_WORDS = {
@@ -87,12 +87,14 @@ def _why_numbers_name_rows(name: str, values: Vector) -> str | None:
     if n_distinct < 0.9 * len(values):
         return None
     filled = n_distinct / (values.max() - values.min() + 1)
-    rising = np.mean(np.diff(values) > 0) > 0.9
-    if (not words and name.isascii()) or (words and words[-1] in _COUNTER_WORDS):
+    is_nameless = not words and name.isascii()
+    # An index of something, such as prices, is a measurement.
+    if is_nameless or words == ["index"] or _COUNTER_WORDS.intersection(words[-1:]):
         return "row number" if filled > 0.9 else "identifier"
     could_be_years = values.min() >= 1000 and values.max() <= 2200
     if could_be_years or _MEASURE_WORDS.intersection(words):
         return None
+    rising = np.mean(np.diff(values) > 0) > 0.9
     from_the_start = values.min() <= 1
     counts_rows = filled > 0.9 and (from_the_start or len(values) >= 100)
     return "row number" if counts_rows or (rising and from_the_start and filled > 0.7) else None

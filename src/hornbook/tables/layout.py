@@ -35,6 +35,8 @@ class Layout(NamedTuple):
     width: int
     value_columns: list[int]
     """The columns that hold numbers or dates."""
+    has_gaps_at_the_end: bool
+    """Whether rows often lack their last cell. If not, a short row has lost a separator."""
 
 
 def is_value(cell: str) -> bool:
@@ -75,7 +77,7 @@ def find_layout(
             top > 0 and len(rows[top - 1]) >= width and _may_be_data(rows[top - 1], value_columns)
         ):
             top -= 1
-        return Layout(None, top, top, width, value_columns)
+        return Layout(None, top, top, width, value_columns, _has_gaps(rows[top:], width))
 
     start = top + 1
     if start < len(rows) - 1 and _is_units(rows[start], rows[start + 1 :], value_columns):
@@ -90,7 +92,13 @@ def find_layout(
         header = ["", *header]
     header = _whole_header(header, rows[top - 1] if top else [], data)
     width = len(header)
-    return Layout(header, top, start, width, [at for at in value_columns if at < width])
+    value_columns = [column for column in value_columns if column < width]
+    return Layout(header, top, start, width, value_columns, _has_gaps(rows[start:], width))
+
+
+def _has_gaps(data: list[Row], width: int) -> bool:
+    n_gaps = sum(len(row) > 1 and not any(row[width - 1 : width]) for row in data)
+    return n_gaps > min(1, len(data) / 3)
 
 
 def _value_columns(body: list[Row], width: int) -> list[int]:

@@ -10,12 +10,10 @@ MOST_LINE_LENGTH = 10_000_000
 MOST_SHEET_CELLS = 50_000_000
 MOST_WORKBOOK_BYTES = 2_000_000_000
 
-_CELLS_IN_A_BATCH = 200_000
-
 
 def rows_in_a_batch(width: int) -> int:
     """Return how many rows to hold as Python objects at a time."""
-    return max(32, _CELLS_IN_A_BATCH // width)
+    return min(5000, 1_000_000 // width + 1)
 
 
 def refuse_above(most: int, count: int, what: str) -> None:

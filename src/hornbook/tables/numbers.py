@@ -77,7 +77,10 @@ def is_number(text: str) -> bool:
 
 
 def read_numbers(texts: Sequence[str], counts: Array, unit: str | None) -> Readings:
-    """Read tidy texts. Only those in `unit`, or else in the commonest unit, are numbers."""
+    """Read tidy texts. Only those in one unit are numbers.
+
+    `unit` is the one that a model was trained with, which may be "", or None in training.
+    """
     with_point, with_comma, units = zip(*map(_read, texts), strict=True)
     values = np.array([with_point, with_comma])
     readable = np.flatnonzero(~np.isnan(values).all(axis=0))
@@ -85,17 +88,20 @@ def read_numbers(texts: Sequence[str], counts: Array, unit: str | None) -> Readi
     for position in readable.tolist():
         tally[units[position]] += counts[position]
     if not unit:
-        # Bare numbers beside "5 kg" are in kilograms. Beside "5%" or "5k" they may not be.
-        ranked = [found for found, _ in tally.most_common()]
-        if unit is None and ranked and _multiplies(ranked[0]):
-            unit = ranked[0]
-        else:
-            unit = next((found for found in ranked if found and not _multiplies(found)), "")
-            unit = unit if 10 * tally[unit] >= tally[""] or not is_word(unit) else ""
-    allowed = {unit.casefold()} if _multiplies(unit) else {unit.casefold(), ""}
+        unit = _commonest_unit(tally, may_scale=unit is None)
+    allowed = {unit.casefold()} if changes_scale(unit) else {unit.casefold(), ""}
     foreign = np.array([found.casefold() not in allowed for found in units])
     values[:, foreign & (values[0] != 0)] = np.nan
     return Readings({".": values[0], ",": values[1]}, unit)
+
+
+def _commonest_unit(tally: Counter[str], may_scale: bool) -> str:
+    ranked = [unit for unit, _ in tally.most_common()]
+    if may_scale and ranked and changes_scale(ranked[0]):
+        return ranked[0]
+    # Bare numbers beside "5 kg" are in kilograms, but a word after a few of them is a slip.
+    unit = next((unit for unit in ranked if unit and not changes_scale(unit)), "")
+    return "" if is_word(unit) and 10 * tally[unit] < tally[""] else unit
 
 
 def is_word(unit: str) -> bool:
@@ -103,7 +109,8 @@ def is_word(unit: str) -> bool:
     return unit.isalpha() and not re.fullmatch(_CURRENCY, unit)
 
 
-def _multiplies(unit: str) -> bool:
+def changes_scale(unit: str) -> bool:
+    """Return whether a number means something else without its unit, as with 5% or 5k."""
     return unit.casefold() in _MULTIPLIERS
 
 

@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from hornbook._runtime.arrays import Array, Mask
 from hornbook._text import counted
 from hornbook.errors import InputError
 from hornbook.tables import limits
@@ -98,48 +99,68 @@ def describe(source: Source, typist: Typist, n_rows: int, width: int) -> list[st
     return [f"Read {size} from {source.origin}.", *source.notes(), *typist.notes()]
 
 
+class _Gathered(NamedTuple):
+    pieces: dict[str, list[Any]]
+    """Each column's cells, compact, a batch to a piece."""
+    lines: Array
+    is_sound: Mask
+
+
 def _whole_table(source: Source, options: ReadOptions, expected: Expected | None) -> Table:
+    pieces, lines, keep = _gather(source, expected)
+    skipped = [] if keep.all() else [_judge_damage(source, lines, keep, expected is None)]
+    typist = Typist(source, options, expected)
+    cells = ((name, _joined(pieces.pop(name))) for name in list(pieces))
+    table = Table(tuple(typist.columns(cells, lines)), (), options)
+    if expected is None:
+        table = replace(table, columns=tuple(filter(_exists, table.columns)) or table.columns)
+        if source.is_grid and ends_in_totals(table):
+            keep[-1] = False
+            skipped.append(f"Skipped {source.place} {lines[-1]:,}, which holds the totals.")
+    table = table if keep.all() else keep_rows(table, keep)
+    notes = describe(source, typist, table.n_rows, len(table.columns))
+    table = replace(table, notes=(*notes, *skipped))
+    return table if expected or options.missing else without_missing_codes(table)
+
+
+def _gather(source: Source, expected: Expected | None) -> _Gathered:
     everything = {name: at for at, name in enumerate(source.names)}
     positions = expected.positions(source) if expected else everything
     pieces: dict[str, list[Any]] = {name: [] for name in positions}
-    lines, kept, damaged = [], [], Lines()
+    lines, damaged = [], []
     n_rows = n_bytes = 0
     limits.refuse_large_table(source.known_rows, len(positions), source.known_bytes)
     for batch in source.batches:
         for name, at in positions.items():
             pieces[name].append(piece := _compact(batch.columns[at]))
-            n_bytes += len(piece) if isinstance(piece, str) else 0
+            n_bytes += len(piece) + 1 if isinstance(piece, str) else 0
         lines.append(np.asarray(batch.lines))
-        kept.append(np.ones(len(batch.lines), np.bool_))
-        for row in batch.damaged:
-            kept[-1][row] = False
-            damaged.add(batch.lines[row])
+        damaged += [n_rows + row for row in batch.damaged]
         n_rows += len(batch.lines)
-        limits.refuse_large_table(n_rows, len(positions), n_bytes)
+        # A file that is plainly too long is refused at its start. Later rows may be longer.
+        foreseen = 0 if expected else n_rows * source.known_bytes // (3 * n_bytes + 1)
+        limits.refuse_large_table(max(n_rows, foreseen), len(positions), n_bytes)
     if n_rows == 0:
         raise InputError("The table has no rows of data.")
+    is_sound = np.ones(n_rows, np.bool_)
+    is_sound[damaged] = False
+    return _Gathered(pieces, np.concatenate(lines), is_sound)
+
+
+def _judge_damage(source: Source, lines: Array, is_sound: Mask, may_skip: bool) -> str:
+    """Return a note on the few rows that do not fit the columns, or refuse the file."""
+    damaged = Lines()
+    for line in lines[~is_sound].tolist():
+        damaged.add(line)
+    where = damaged.where(source.place)
     misfit = f"do not line up with the {len(source.names)} columns"
-    if damaged.count > (0 if expected else max(n_rows > 2, _MOST_DAMAGED_SHARE * n_rows)):
+    are_few = len(lines) > 2 and damaged.count <= max(1, _MOST_DAMAGED_SHARE * len(lines))
+    if not (may_skip and are_few):
         raise InputError(
-            f"The cells on {damaged.where(source.place)} {misfit}. "
+            f"The cells on {where} {misfit}. "
             "Look for a lost or unquoted separator, or name the --separator."
         )
-
-    typist = Typist(source, options, expected)
-    line_numbers, keep = np.concatenate(lines), np.concatenate(kept)
-    cells = ((name, _joined(pieces.pop(name))) for name in positions)
-    table = Table(tuple(typist.columns(cells, line_numbers)), (), options)
-    skipped = []
-    if damaged.count:
-        skipped.append(f"Skipped {damaged.where(source.place)}, whose cells {misfit}.")
-    if expected is None and source.is_grid and ends_in_totals(table):
-        keep[-1] = False
-        skipped.append(f"Skipped {source.place} {line_numbers[-1]:,}, which holds the totals.")
-    table = table if keep.all() else keep_rows(table, keep)
-    table = replace(table, columns=tuple(filter(_exists, table.columns)) or table.columns)
-    notes = describe(source, typist, table.n_rows, len(table.columns))
-    table = replace(table, notes=(*notes, *skipped))
-    return table if expected or options.missing else without_missing_codes(table)
+    return f"Skipped {where}, whose cells {misfit}."
 
 
 def _compact(cells: Cells) -> str | Column:

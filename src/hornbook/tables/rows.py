@@ -28,9 +28,9 @@ _TOTAL = (
     r"(?:grand |sub-?)?totals?|totale|totaal|sum|summe|suma|gesamt|gesamtergebnis|итого|合计|合計"
 )
 _IS_TOTAL = re.compile(rf"(?:.{{0,40}} )?(?:{_TOTAL})\b.{{0,20}}", re.IGNORECASE).fullmatch
-_IS_SUMMARY = re.compile(
-    rf"\s*(?:{_TOTAL}|average|mean|median)\b.{{0,12}}", re.IGNORECASE
-).fullmatch
+_SUMMARY = rf"{_TOTAL}|average|mean|median"
+_IS_SUMMARY = re.compile(rf"(?:{_SUMMARY})\b.{{0,12}}", re.IGNORECASE).fullmatch
+_HAS_SUMMARY_WORD = re.compile(_SUMMARY).search
 _DIGITS = frozenset("0123456789")
 
 
@@ -95,8 +95,13 @@ def _first_rows(rows: Iterator[NumberedRow], blank: Lines) -> list[NumberedRow]:
 
 
 def _is_blank(row: Row) -> bool:
-    # Old programs end a file with the character 1A.
-    return not "".join(row).strip().strip("\0\x1a\ufeff")
+    # Old programs end a file with the character 1A. A ruled line is as good as blank.
+    text = "".join(row).strip().strip("\0\x1a\ufeff")
+    return not text or ("---" in text and not text.strip("-:+ ") and "-" not in row)
+
+
+def _filled(row: Row) -> list[tuple[int, str]]:
+    return [(column, cell) for column, cell in enumerate(map(str.strip, row)) if cell]
 
 
 class _Sieve:
@@ -128,20 +133,25 @@ class _Sieve:
     def batches(self, rows: Iterable[NumberedRow]) -> Iterator[Batch]:
         width = self._layout.width
         data = self._data_rows(rows)
-        while numbered := list(islice(data, limits.rows_in_a_batch(width))):
-            lines, cells = map(list, zip(*numbered, strict=True))
+        while True:
+            # One flat list, since thousands of live rows would keep the garbage collector busy.
+            cells: list[str] = []
+            lines: list[int] = []
             damaged = {}
-            if set(map(len, cells)) != {width}:
-                damaged = {at: row for at, row in enumerate(cells) if len(row) != width}
-                for position in damaged:
-                    cells[position] = [""] * width
-            yield Batch(list(zip(*cells, strict=True)), lines, damaged)
+            for line, row in islice(data, limits.rows_in_a_batch(width)):
+                if len(row) != width:
+                    damaged[len(lines)], row = row, [""] * width
+                cells += row
+                lines.append(line)
+            if not lines:
+                return
+            yield Batch([cells[column::width] for column in range(width)], lines, damaged)
 
     def _data_rows(self, rows: Iterable[NumberedRow]) -> Iterator[NumberedRow]:
         """Yield the rows of data. Those that are damaged keep their wrong length."""
         width, value_columns = self._layout.width, self._layout.value_columns
         # A digit where the header has none is the quick sign of an ordinary row.
-        probe = next((at for at in value_columns if not self._ends_in_digit(at)), None)
+        probe = next((at for at in value_columns if not self._has_number_for_name(at)), None)
         held: list[NumberedRow] = []
         for numbered in rows:
             line, row = numbered
@@ -149,7 +159,7 @@ class _Sieve:
                 probe is not None
                 and len(row) == width
                 and row[probe][-1:] in _DIGITS
-                and (probe == 0 or (row[0] and row[-1] and not _IS_SUMMARY(row[0])))
+                and (probe == 0 or (row[0] and not _HAS_SUMMARY_WORD(row[0].lower())))
             )
             if not is_ordinary:
                 if sort := self._sort_of(row):
@@ -167,14 +177,14 @@ class _Sieve:
         for line, _ in held:
             self._skipped["totals row"].add(line)
 
-    def _ends_in_digit(self, column: int) -> bool:
+    def _has_number_for_name(self, column: int) -> bool:
         return bool(self._header) and self._header[column].isdigit()
 
     def _sort_of(self, row: Row) -> str | None:
         """Return what a row is, unless it may be data."""
-        filled = [(column, cell) for column, cell in enumerate(map(str.strip, row)) if cell]
-        if len(filled) <= 1 and _is_blank(row):
+        if _is_blank(row):
             return "blank row"
+        filled = _filled(row)
         column, first = filled[0]
         if self._header[column : column + 1] == [first.casefold()]:
             n_same = sum(self._header[at : at + 1] == [cell.casefold()] for at, cell in filled)
@@ -198,19 +208,19 @@ class _Sieve:
         return len(filled) > 1 and all(column in self._value_columns for column, _ in filled[1:])
 
     def _may_be_summary(self, row: Row) -> bool:
-        label = next(cell for cell in map(str.strip, row) if cell)
+        label = next(filter(None, map(str.strip, row)))
         if not _IS_SUMMARY(label) or label in self._labels_in_data:
             return False
         self._labels_in_data.add(label)
-        filled = [(column, cell) for column, cell in enumerate(map(str.strip, row)) if cell]
-        return self._only_values_follow(filled)
+        return self._only_values_follow(_filled(row))
 
     def _fitted(self, line: int, row: Row) -> Row:
         """Return the row at the table's width, unless its cells seem to have shifted."""
         width = self._layout.width
         if len(row) > width and _is_blank(row[width:]):
             return row[:width]
-        if len(row) < width and tally(row, self._layout.value_columns)[1] == 0:
+        may_end_early = len(row) < width and self._layout.has_gaps_at_the_end
+        if may_end_early and tally(row, self._layout.value_columns)[1] == 0:
             self._short.add(line)
             return row + [""] * (width - len(row))
         return row

@@ -16,7 +16,7 @@ from hornbook.tables.dates import ORDERS
 from hornbook.tables.drafts import Draft, draft_column, pack
 from hornbook.tables.expected import Expected
 from hornbook.tables.labels import Levels
-from hornbook.tables.numbers import CLOCK
+from hornbook.tables.numbers import CLOCK, changes_scale, is_number
 from hornbook.tables.options import ReadOptions
 from hornbook.tables.source import Source
 from hornbook.tables.table import Column, Spelling
@@ -52,7 +52,7 @@ class Typist:
         self._has_values: set[str] = set()
 
     def columns(
-        self, cells: Iterable[tuple[str, str | Column]], lines: Sequence[int]
+        self, cells: Iterable[tuple[str, str | Column]], lines: Sequence[int] | Array
     ) -> list[Column]:
         """Type named columns, each given as packed text or as the file typed it."""
         drafts = {name: self._draft(name, column) for name, column in cells}
@@ -94,17 +94,20 @@ class Typist:
 
     def _draft(self, name: str, cells: str | Column) -> Draft | Levels | Column:
         kind = self._expected.kinds[name] if self._expected else None
+        unit = self._expected.spellings[name].unit if self._expected else None
         if isinstance(cells, Column):
-            if kind in (None, cells.kind):
+            if kind in (None, cells.kind) and not changes_scale(unit or ""):
                 return cells
             cells = pack(cells.texts())
-        unit = self._expected.spellings[name].unit if self._expected else None
         return draft_column(cells, self._options, kind, unit)
 
-    def _finish(self, name: str, draft: Draft | Levels | Column, lines: Sequence[int]) -> Column:
+    def _finish(self, name: str, draft: Draft | Levels | Column, lines: Sequence[int] | Array) -> Column:
         if isinstance(draft, Levels):
             if draft.merged:
                 self._merged[name] = draft.merged[0]
+            sample = draft.levels[:: len(draft.levels) // 20 + 1]
+            if self._expected is None and 2 * sum(map(is_number, sample)) > len(sample):
+                self._remarks["Numbers that are not all of one sort are read as labels"][name] = None
             return Column(name, "category", draft.codes, draft.levels)
         if isinstance(draft, Column):
             infinite = np.isinf(draft.values)
@@ -116,7 +119,7 @@ class Typist:
             column.values[np.isin(column.values, self._missing_numbers)] = np.nan
         return column
 
-    def _settled(self, name: str, draft: Draft, lines: Sequence[int]) -> Column:
+    def _settled(self, name: str, draft: Draft, lines: Sequence[int] | Array) -> Column:
         trained = self._expected.spellings[name].convention if self._expected else ""
         values, convention = self._conventions.settle(name, draft, trained)
         spelling = Spelling(convention, draft.readings.unit)
@@ -144,7 +147,7 @@ class Typist:
         for remark in remarks:
             self._remarks[remark][name] = None
 
-    def _counting(self, column: Column, rows: Array, text: str, lines: Sequence[int]) -> Column:
+    def _counting(self, column: Column, rows: Array, text: str, lines: Sequence[int] | Array) -> Column:
         if len(rows) == 0:
             return column
         before = self._unreadable.get(column.name, _Unreadable(0, text, int(lines[rows[0]])))
@@ -152,7 +155,7 @@ class Typist:
         return replace(column, unreadable=len(rows))
 
     def _blank_shifted_cells(
-        self, draft: Draft, columns: list[Column], lines: Sequence[int]
+        self, draft: Draft, columns: list[Column], lines: Sequence[int] | Array
     ) -> None:
         """Where one cell holds two numbers, those up to the row's next gap are out of place."""
         if draft.codes is None or draft.unreadable is None:

@@ -66,7 +66,7 @@ def _refuse_vast_sheets(content: bytes) -> None:
         unpacked = sum(entry.file_size for entry in entries)
         limits.refuse_above(limits.MOST_WORKBOOK_BYTES, unpacked, "bytes when unpacked")
         for entry in entries:
-            if "worksheets/" in entry.filename:
+            if "media/" not in entry.filename:
                 with archive.open(entry) as xml:
                     limits.refuse_above(limits.MOST_SHEET_CELLS, _extent(xml), "cells in a sheet")
 
