@@ -109,7 +109,7 @@ def _estimator_in(model: Any) -> Any:
 
 
 def _estimator_class(name: Any) -> type[Estimator] | None:
-    found = getattr(hornbook, name) if name in hornbook.__all__ else None
+    found = getattr(hornbook, name) if name in dir(hornbook) else None
     return found if isinstance(found, type) and issubclass(found, Estimator) else None
 
 

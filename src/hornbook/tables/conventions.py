@@ -52,7 +52,7 @@ class Conventions:
         undecided = values > np.fmin.reduce([under[option] for option in options])
         if not undecided.any():
             return values, fitting[0] if len(fitting) == 1 else given or shown
-        choices = [given]
+        choices: list[str | None] = [given]
         if fitting:
             choices += [shown, trained, "" if in_file else self._custom(draft, undecided)]
         choice = next((choice for choice in choices if choice in options), None)

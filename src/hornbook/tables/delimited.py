@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, islice
-from typing import TextIO
+from typing import Any, TextIO
 
 from hornbook.errors import InputError
 from hornbook.tables import limits
@@ -58,7 +58,8 @@ def _lines(file: TextIO) -> Iterator[str]:
 
 
 def _first_lines(lines: Iterator[str]) -> list[str]:
-    head, size = [], 0
+    head: list[str] = []
+    size = 0
     for line in islice(lines, _LINES_EXAMINED):
         head.append(line if head else line.removeprefix("\ufeff"))
         size += len(line)
@@ -74,7 +75,7 @@ def _given(separator: str | None) -> str | None:
     return mark
 
 
-def _reader(lines: Iterable[str], separator: str) -> "csv.Reader":
+def _reader(lines: Iterable[str], separator: str) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), limits.MOST_LINE_LENGTH))
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 

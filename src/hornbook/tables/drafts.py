@@ -70,7 +70,7 @@ def draft_column(
             readings = read_numbers(filled, counts, unit)
         else:
             readings = Readings(read_dates(filled, options.date_order))
-        readable = ~np.isnan(list(readings.under.values())).all(axis=0)
+        readable = ~np.isnan(np.fmax.reduce(list(readings.under.values())))
         unreadable = ~readable
         for at in np.flatnonzero(unreadable):
             unreadable[at] = not blanks.is_blank_among_values(filled[at])

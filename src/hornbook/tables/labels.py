@@ -31,7 +31,7 @@ def find_levels(
     for text in uses:
         groups[folded(text)].append(text)
     clashes = [group for group in groups.values() if len(group) > 1]
-    level_of = {}
+    level_of: dict[str, str] = {}
     if not (keep_case or _case_matters(clashes, uses)):
         for group in clashes:
             level = max(sorted(group), key=uses.__getitem__)

@@ -101,13 +101,17 @@ class Typist:
             cells = pack(cells.texts())
         return draft_column(cells, self._options, kind, unit)
 
-    def _finish(self, name: str, draft: Draft | Levels | Column, lines: Sequence[int] | Array) -> Column:
+    def _finish(
+        self, name: str, draft: Draft | Levels | Column, lines: Sequence[int] | Array
+    ) -> Column:
         if isinstance(draft, Levels):
             if draft.merged:
                 self._merged[name] = draft.merged[0]
             sample = draft.levels[:: len(draft.levels) // 20 + 1]
             if self._expected is None and 2 * sum(map(is_number, sample)) > len(sample):
-                self._remarks["Numbers that are not all of one sort are read as labels"][name] = None
+                self._remarks["Numbers that are not all of one sort are read as labels"][name] = (
+                    None
+                )
             return Column(name, "category", draft.codes, draft.levels)
         if isinstance(draft, Column):
             infinite = np.isinf(draft.values)
@@ -128,7 +132,7 @@ class Typist:
             return Column(name, draft.kind, values, spelling=spelling)
         column = Column(name, draft.kind, values[draft.codes], spelling=spelling)
         rows = np.flatnonzero(draft.unreadable[draft.codes])
-        return self._counting(column, rows, draft.texts[draft.unreadable.argmax()], lines)
+        return self._counting(column, rows, draft.texts[int(draft.unreadable.argmax())], lines)
 
     def _remark_on(self, name: str, draft: Draft, spelling: Spelling) -> None:
         first, *others = draft.readings.under.values()
@@ -147,7 +151,9 @@ class Typist:
         for remark in remarks:
             self._remarks[remark][name] = None
 
-    def _counting(self, column: Column, rows: Array, text: str, lines: Sequence[int] | Array) -> Column:
+    def _counting(
+        self, column: Column, rows: Array, text: str, lines: Sequence[int] | Array
+    ) -> Column:
         if len(rows) == 0:
             return column
         before = self._unreadable.get(column.name, _Unreadable(0, text, int(lines[rows[0]])))
@@ -160,7 +166,7 @@ class Typist:
         """Where one cell holds two numbers, those up to the row's next gap are out of place."""
         if draft.codes is None or draft.unreadable is None:
             return
-        for row in np.flatnonzero(draft.unreadable[draft.codes]):
+        for row in np.flatnonzero(draft.unreadable[draft.codes]).tolist():
             if _TWO_NUMBERS.fullmatch(draft.texts[draft.codes[row]]):
                 gaps = [at for at in range(1, len(columns)) if np.isnan(columns[at].values[row])]
                 if gaps:
