@@ -1,4 +1,4 @@
-"""One tiny model for each learner. Run this file to write those that version_1/ lacks.
+"""One tiny model for each learner. `python -m tests.modelfile.examples` writes those not yet kept.
 
 The files stand for the models that users have saved, so a file that is there is never
 written again: if a change stops it from loading, the format needs a new version.
