@@ -118,6 +118,10 @@ def test_a_label_that_sounds_like_a_summary_is_data(read, label):
     assert read("\n".join(["grade,x", *rows])).n_rows == 300
 
 
+def test_a_name_that_starts_like_a_summary_is_data(read):
+    assert read("film,by,x\nUp,Docter,1\nTotal Recall,,2\nMean Girls,,4\n").n_rows == 3
+
+
 def test_rows_may_end_early_where_that_is_usual(read):
     table = read("a,b,c\n1,2,3\n4,5\n6,7\n8,9,1\n")
     assert table.column("c").texts() == ["3", "", "", "1"]

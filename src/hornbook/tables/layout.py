@@ -84,11 +84,7 @@ def find_layout(
         start += 1
     header, data = rows[top], [row for row in rows[start:] if len(row) == width]
     # Among commas, a cell too many is more often a decimal comma than a row name.
-    if (
-        separator != ","
-        and len(data) == len(rows) - start
-        and _lacks_name_of_row_names(header, data)
-    ):
+    if separator != "," and _lacks_name_of_row_names(header, rows[start:]):
         header = ["", *header]
     header = _whole_header(header, rows[top - 1] if top else [], data)
     width = len(header)
@@ -190,10 +186,9 @@ def _is_units(row: Row, below: list[Row], value_columns: list[int]) -> bool:
 
 def _lacks_name_of_row_names(header: Row, data: list[Row]) -> bool:
     """Return whether the table is as R writes it, with no name above the first column."""
-    is_one_short = bool(data) and len(header) == len(data[0]) - 1 and all(header)
-    return (
-        is_one_short and any(row[-1] for row in data) and len({row[0] for row in data}) == len(data)
-    )
+    if not all(header) or {len(row) for row in data} != {len(header) + 1}:
+        return False
+    return any(row[-1] for row in data) and len({row[0] for row in data}) == len(data)
 
 
 def _whole_header(header: Row, above: Row, data: list[Row]) -> Row:

@@ -27,9 +27,11 @@ _MOST_SUMMARY_ROWS = 5
 _TOTAL = (
     r"(?:grand |sub-?)?totals?|totale|totaal|sum|summe|suma|gesamt|gesamtergebnis|итого|合计|合計"
 )
-_IS_TOTAL = re.compile(rf"(?:.{{0,40}} )?(?:{_TOTAL})\b.{{0,20}}", re.IGNORECASE).fullmatch
 _SUMMARY = rf"{_TOTAL}|average|mean|median"
-_IS_SUMMARY = re.compile(rf"(?:{_SUMMARY})\b.{{0,12}}", re.IGNORECASE).fullmatch
+# "Adelie total" and "Total (all):" label sums. "Total Recall" does not.
+_ENDING = r"(?: g[eé]n[eé]ral| for .*| \(.*\))? ?[:.]?"
+_IS_TOTAL = re.compile(rf"(?:.{{0,40}} )?(?:{_TOTAL}){_ENDING}", re.IGNORECASE).fullmatch
+_IS_SUMMARY = re.compile(rf"(?:{_SUMMARY}){_ENDING}", re.IGNORECASE).fullmatch
 _HAS_SUMMARY_WORD = re.compile(_SUMMARY).search
 _DIGITS = frozenset("0123456789")
 
