@@ -15,7 +15,7 @@ from benchmarks.data import numeric_table, two_classes
 from benchmarks.text import documents
 from hornbook import SVC
 from hornbook.kernels import RBF, Polynomial
-from hornbook.svm import interior_point, rounds
+from hornbook.svm import rounds, screening
 from tests.reference import svm as reference
 from tests.support import two_blobs
 
@@ -120,7 +120,7 @@ def test_screening_tall_data_changes_nothing(monkeypatch, has_bias, rarity):
     weights = default_rng(0).integers(1, 4, len(y))
     model = SVC(kernel="linear", fit_intercept=has_bias).fit(X.round(1), y, weights)
     assert_feasible(model, y, weights)
-    monkeypatch.setattr("hornbook.svm.screening.solve", interior_point.solve)
+    monkeypatch.setattr(screening, "_MOST_ATTEMPTS", 0)
     whole = SVC(kernel="linear", fit_intercept=has_bias).fit(X.round(1), y, weights)
     assert model.objective_ == pytest.approx(whole.objective_, rel=2e-7)
     assert model.duality_gap_ < 2e-7

@@ -57,14 +57,8 @@ class Design:
         combination = self.sums(coefficients[None])[0, :-1]
         weights = combination if weights is None else weights
         norm = float(weights @ weights)
-        model = Solution(coefficients, self.scores(weights), norm, weights, n_steps)
+        model = Solution(coefficients, self.scores(weights), norm, weights, self.origin, n_steps)
         return certified(problem, model, float(combination @ combination))
-
-    def from_zero(self, model: Solution) -> Solution:
-        """Return the model with the bias that suits rows as they are, not less the origin."""
-        if self.origin is None or model.weights is None:
-            return model
-        return model._replace(bias=model.bias - float(self.origin @ model.weights))
 
     def gram(self, roots: Vector, extra: Matrix) -> Matrix:
         """Return the Gram matrix of ``[X - origin, extra, 1]``, each row times its root."""

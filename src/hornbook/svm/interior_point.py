@@ -25,9 +25,18 @@ _MOST_STEPS = 200
 _SHARE, _ROOM, _SURPLUS, _SHORTFALL = range(4)
 
 
+class Guess(NamedTuple):
+    """A model to start near, and by how much each row's margin under it may be off."""
+
+    model: Solution
+    doubts: Vector
+
+
 class _Rows(NamedTuple):
     signs: Vector
     costs: Vector
+    doubts: Vector
+    """The proportions in which the rows' products are kept."""
     point: Matrix
     direction: Matrix
     stiffness: Vector
@@ -36,17 +45,14 @@ class _Rows(NamedTuple):
     """What the equations ask each pair's product to change by, over the share or the room."""
 
 
-def solve(design: Design, problem: Problem, stopping: Stopping) -> Solution:
+def solve(
+    design: Design, problem: Problem, stopping: Stopping, guess: Guess | None = None
+) -> Solution:
     """Return the model whose scores are measured from the design's origin."""
     n_rows = design.n_rows
-    costs = _finite_costs(design, problem)
-    point = np.repeat([[0.5], [0.5], [1.0], [2.0]], n_rows, axis=1)
-    rows = _Rows(
-        problem.signs, costs, point, np.zeros((4, n_rows)), np.empty(n_rows), np.empty((2, n_rows))
-    )
+    rows, model = _start(design, problem, guess)
     goal = min(stopping.gap, _FULL_PRECISION) if stopping.thorough else stopping.gap / 2
-    # The weights, then the bias. The penalty's Hessian is 1 for a weight, and 0 for the bias.
-    model = np.zeros(design.n_columns + 1)
+    # The penalty's second derivative is 1 for a weight, and 0 for the bias.
     penalty = np.append(np.ones(design.n_columns), 0.0)
     roots, extra, factors = np.empty(n_rows), np.empty((n_rows, 2)), np.empty((1, n_rows))
     length = 0.0
@@ -74,9 +80,26 @@ def solve(design: Design, problem: Problem, stopping: Stopping) -> Solution:
         snapped = design.certified(problem, coefficients, n_steps, weights)
         if snapped.gap <= stopping.gap:
             return snapped
-    coefficients = problem.signs * costs * np.minimum(point[_SHARE], 1)
+    coefficients = rows.signs * rows.costs * np.minimum(rows.point[_SHARE], 1)
     inside = design.certified(problem, coefficients, n_steps, weights)
     return snapped if stopping.thorough and snapped.gap <= 2 * inside.gap else inside
+
+
+def _start(design: Design, problem: Problem, guess: Guess | None) -> tuple[_Rows, Vector]:
+    """Return the first state of the rows, and the first weights followed by the bias."""
+    n_rows = design.n_rows
+    if guess is None or guess.model.weights is None:
+        model, doubts = np.zeros(design.n_columns + 1), np.ones(n_rows)
+        point = np.repeat([[0.25], [0.75], [1.0], [2.0]], n_rows, axis=1)
+    else:
+        model, doubts = np.append(guess.model.weights, guess.model.bias), guess.doubts
+        excess = problem.signs * design.scores(model[:-1], model[-1]) - 1
+        surplus, shortfall = np.maximum([excess, -excess], 0) + doubts
+        both = surplus + shortfall
+        point = np.array([shortfall / both, surplus / both, surplus, shortfall])
+    costs = _finite_costs(design, problem)
+    scratch = np.zeros((4, n_rows)), np.empty(n_rows), np.empty((2, n_rows))
+    return _Rows(problem.signs, costs, doubts, point, *scratch), model
 
 
 def _finite_costs(design: Design, problem: Problem) -> Vector:
@@ -128,7 +151,7 @@ def _advance(rows: _Rows, length: float, roots: Vector, extra: Matrix) -> tuple[
 
     In the Gram matrix, the two extra columns give Σ β x and the rest of the right-hand side.
     """
-    signs, costs, point, direction, stiffness, pulls = rows
+    signs, costs, _, point, direction, stiffness, pulls = rows
     for part in range(4):
         for row in range(len(signs)):
             point[part, row] += length * direction[part, row]
@@ -149,7 +172,7 @@ def _advance(rows: _Rows, length: float, roots: Vector, extra: Matrix) -> tuple[
 @jit(sums=True, allocates=False)
 def _direct(rows: _Rows, score_changes: Vector, caution: float) -> float:
     """Set the rows' direction, and return a length of step that keeps every number positive."""
-    signs, _, point, direction, stiffness, pulls = rows
+    signs, _, _, point, direction, stiffness, pulls = rows
     for row in range(len(signs)):
         change = stiffness[row] * (pulls[0, row] - pulls[1, row] - signs[row] * score_changes[row])
         direction[_SHARE, row], direction[_ROOM, row] = change, -change
@@ -174,16 +197,16 @@ def _recentre(rows: _Rows, length: float, products: float, factors: Vector) -> N
     The aim also allows for the trial's second-order error. `factors` gets each row's weight
     in the new right-hand side.
     """
-    signs, costs, point, direction, stiffness, pulls = rows
-    second_order = total_cost = 0.0
+    signs, costs, doubts, point, direction, stiffness, pulls = rows
+    second_order = total_doubt = 0.0
     for row in range(len(signs)):
         spread = direction[_SURPLUS, row] - direction[_SHORTFALL, row]
         second_order += costs[row] * direction[_SHARE, row] * spread
-        total_cost += costs[row]
+        total_doubt += costs[row] * doubts[row]
     left = min(1.0, abs(1 - length + length * length * second_order / products))
-    aim = left * left * left * products / (2 * total_cost)
+    aim = left * left * left * products / (2 * total_doubt)
     for row in range(len(signs)):
         change = direction[_SHARE, row]
-        pulls[0, row] += (aim - change * direction[_SURPLUS, row]) / point[_SHARE, row]
-        pulls[1, row] += (aim + change * direction[_SHORTFALL, row]) / point[_ROOM, row]
+        pulls[0, row] += (aim * doubts[row] - change * direction[_SURPLUS, row]) / point[_SHARE, row]
+        pulls[1, row] += (aim * doubts[row] + change * direction[_SHORTFALL, row]) / point[_ROOM, row]
         factors[row] = signs[row] * costs[row] * stiffness[row] * (pulls[0, row] - pulls[1, row])

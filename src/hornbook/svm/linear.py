@@ -37,7 +37,7 @@ def solve(
     n_rows, n_columns = X.shape
     is_tall = n_rows > 20 * n_columns and not sparse.issparse(X)
     if is_tall or n_columns <= min(n_rows, _FEW_COLUMNS):
-        return design.from_zero(screening.solve(design, problem, stopping))
+        return screening.solve(design, problem, stopping, start)
 
     if sparse.issparse(X):
         found = coordinate_descent.solve(design, problem, stopping, np.random.default_rng(seed))
@@ -48,7 +48,7 @@ def solve(
     if found.gap > stopping.gap and min(X.shape) <= _LARGEST_SQUARE and not stopping.max_steps:
         directly = interior_point.solve if n_columns <= n_rows else _solve_wide
         found = min(found, directly(design, problem, stopping), key=lambda each: each.gap)
-    return design.from_zero(found)
+    return found
 
 
 def _middle(X: Any) -> Vector:

@@ -54,6 +54,8 @@ class Solution(NamedTuple):
     squared_norm: float
     weights: Vector | None = None
     """w itself, for the linear kernel."""
+    origin: Vector | None = None
+    """The point from which x is measured in w·x, if it is not zero."""
     n_steps: int = 0
     bias: float = 0.0
     objective: float = math.inf
@@ -61,6 +63,13 @@ class Solution(NamedTuple):
     """(primal − dual) / primal; infinite if a hard margin does not separate the rows."""
     first_cost: float = math.nan
     """The first row's cost, by which a problem with another C knows how to start from this."""
+
+    @property
+    def intercept(self) -> float:
+        """The bias for rows as they are, not less the origin."""
+        if self.origin is None or self.weights is None:
+            return self.bias
+        return self.bias - float(self.origin @ self.weights)
 
     def scaled(self, factor: float) -> "Solution":
         """Return the same boundary with a margin `factor` times narrower."""

@@ -43,7 +43,7 @@ class _Outcome(NamedTuple):
     support: Indices
     coefficients: Vector
     weights: Any
-    bias: float
+    intercept: float
     n_steps: int
     squared_norm: float
     objective: float
@@ -63,12 +63,12 @@ class Training:
     def solve(self, cost: float, stopping: Stopping) -> Fit:
         """Fit at C = `cost`. A fit that is not thorough is kept as a start for the next."""
         outcomes = parallel_map(partial(self._solve_pair, cost, stopping), range(len(self.pairs)))
-        rows, coefficients, weights, biases, n_steps, norms, objectives, gaps = zip(
+        rows, coefficients, weights, intercepts, n_steps, norms, objectives, gaps = zip(
             *outcomes, strict=True
         )
         return Fit(
             *self.pairs.joint_support(rows, coefficients),
-            np.array(biases),
+            np.array(intercepts),
             _stacked(weights) if self.is_linear else None,
             np.array(n_steps, np.int64),
             1 / math.sqrt(max(norms)) if max(norms) > 0 else math.inf,
@@ -81,7 +81,8 @@ class Training:
         if abs(problem.signs.sum()) == len(problem.signs):
             # A class whose rows all weigh nothing loses to any other.
             nothing, bias = np.zeros(len(problem.rows)), float(np.sign(problem.signs.sum()))
-            found = Solution(nothing, nothing, 0.0, np.zeros(self.X.shape[1]), 0, bias, 0.0, 0.0)
+            weights = np.zeros(self.X.shape[1])
+            found = Solution(nothing, nothing, 0.0, weights, bias=bias, objective=0.0, gap=0.0)
         else:
             found = self.solver(problem, stopping, self.starts.get(pair))
         if problem.is_hard and found.gap == math.inf:
@@ -97,7 +98,7 @@ class Training:
             problem.rows[support],
             found.coefficients[support],
             _sparse_row(found.weights) if sparse.issparse(self.X) else found.weights,
-            found.bias,
+            found.intercept,
             found.n_steps,
             found.squared_norm,
             found.objective,
