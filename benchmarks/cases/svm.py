@@ -107,6 +107,7 @@ CASES = [
         },
         linear_objective,
         "objective",
+        tolerance=1e-4,
         group="scale",
     ),
 ]

@@ -14,6 +14,12 @@ from hornbook._runtime.threads import parallel_map, parallel_reduce
 from hornbook.svm.problem import Problem, Solution, balanced, certified
 
 
+def refuse_overflow(square: float) -> None:
+    """Refuse a problem in which this sum of squares leaves no room for further products."""
+    if not square < 1e250:
+        raise ValueError("X or C is too large for the linear kernel: scale the columns first.")
+
+
 class Design:
     """The matrix ``[X - origin, 1]``, in blocks that threads share out."""
 

@@ -14,7 +14,7 @@ import numpy as np
 from hornbook._numerics.cholesky import Cholesky, damped_cholesky
 from hornbook._runtime.arrays import Matrix, Vector
 from hornbook._runtime.jit import jit
-from hornbook.svm.design import Design
+from hornbook.svm.design import Design, refuse_overflow
 from hornbook.svm.problem import Problem, Solution, Stopping
 
 # The last digits cost few steps, and they tell the support vectors from the rest.
@@ -117,8 +117,7 @@ def _newton_system(
     """Return the factored Newton matrix, and the weighted sums that `extra` stands for."""
     width = design.n_columns
     gram = design.gram(roots, extra)
-    if not np.abs(gram.diagonal()[:width]).max() < 1e250:
-        raise ValueError("X or C is too large for the linear kernel: scale the columns first.")
+    refuse_overflow(gram.diagonal()[:width].max())
     unknowns = np.append(np.arange(width), -1)
     gram = gram.take(unknowns, axis=1)
     if not has_bias:
@@ -207,6 +206,10 @@ def _recentre(rows: _Rows, length: float, products: float, factors: Vector) -> N
     aim = left * left * left * products / (2 * total_doubt)
     for row in range(len(signs)):
         change = direction[_SHARE, row]
-        pulls[0, row] += (aim * doubts[row] - change * direction[_SURPLUS, row]) / point[_SHARE, row]
-        pulls[1, row] += (aim * doubts[row] + change * direction[_SHORTFALL, row]) / point[_ROOM, row]
+        pulls[0, row] += (aim * doubts[row] - change * direction[_SURPLUS, row]) / point[
+            _SHARE, row
+        ]
+        pulls[1, row] += (aim * doubts[row] + change * direction[_SHORTFALL, row]) / point[
+            _ROOM, row
+        ]
         factors[row] = signs[row] * costs[row] * stiffness[row] * (pulls[0, row] - pulls[1, row])

@@ -40,7 +40,7 @@ def solve(
         return screening.solve(design, problem, stopping, start)
 
     if sparse.issparse(X):
-        found = coordinate_descent.solve(design, problem, stopping, np.random.default_rng(seed))
+        found = coordinate_descent.solve(design, problem, stopping, seed)
     else:
         gram = CompiledGram(Linear()._formula(), design.moved())
         found = decomposition.solve(gram, problem, stopping, start)

@@ -22,7 +22,9 @@ _BAND = 2.5
 _MOST_ATTEMPTS = 5
 
 
-def solve(design: Design, problem: Problem, stopping: Stopping, start: Solution | None = None) -> Solution:
+def solve(
+    design: Design, problem: Problem, stopping: Stopping, start: Solution | None = None
+) -> Solution:
     """Return what `interior_point.solve` does, sooner. A `start` is a model for another C."""
     n_rows, width = design.n_rows, design.n_columns + 1
     n_near = int(_BAND * math.sqrt(_THINNING * n_rows * width))

@@ -69,7 +69,8 @@ class SVC(Classifier):
     Attributes
     ----------
     support_, support_vectors_, n_support_, dual_coef_, intercept_, classes_
-        As in scikit-learn.
+        As in scikit-learn. A sparse fit, or a linear model from a file, has no
+        `support_vectors_`: they are ``X[support_]``.
     coef_ : matrix of shape (pairs, features)
         For the linear kernel; sparse if X was.
     margin_ : float
@@ -178,7 +179,9 @@ class SVC(Classifier):
         """Fit to the rows of X, each of whose costs is C times its weight."""
         training = self._prepare(X, y, sample_weight)
         self._learn(training, thorough=True)
-        if self._is_linear:
+        if self._sparse_weights is not None:
+            vars(self).pop("support_vectors_", None)
+        elif self._weights is not None:
             self.support_vectors_ = training.X[self.support_]
         return self
 
@@ -197,10 +200,10 @@ class SVC(Classifier):
     def coef_(self) -> Any:
         """The weights w of each pair, for the linear kernel."""
         self._require_fitted()
-        if isinstance(self._machine, Hyperplanes):
+        if self._weights is not None:
             return self._weights
-        if isinstance(self._machine, SparseHyperplanes):
-            return self._machine.weights.to_scipy().T
+        if self._sparse_weights is not None:
+            return self._sparse_weights.rows(len(self.intercept_)).to_scipy().T
         raise AttributeError("coef_ is only available when using a linear kernel.")
 
     def _decide(self, X: Any, by_pair: bool) -> Array:
@@ -298,7 +301,13 @@ class SVC(Classifier):
         self._holds_training_rows = self._points is not None
         self._machine: Machine
         if self._sparse_weights is not None:
-            self._machine = SparseHyperplanes(self._sparse_weights.rows(len(self.intercept_)))
+            # One dense row of weights is quicker to use, and no larger than their `starts`.
+            weights = self._sparse_weights.rows(len(self.intercept_))
+            self._machine = (
+                SparseHyperplanes(weights)
+                if len(self.classes_) > 2
+                else Hyperplanes(self.coef_.toarray())
+            )
         elif self._weights is not None:
             self._machine = Hyperplanes(self._weights)
         else:
