@@ -3,7 +3,7 @@ import pytest
 from numpy.random import default_rng
 from numpy.testing import assert_array_equal
 
-from hornbook._numerics.columns import MISSING, ROW, SortedColumns
+from hornbook._numerics.columns import MISSING, ROW, Columns
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 17, 1024, 50_000])
@@ -21,7 +21,8 @@ def test_entries_are_a_stable_sort_with_flags(n_rows):
         random.choice([-1.7e308, 1.7e308, 1e308, 5e-324, np.nan, -np.nan], n_rows),
         np.full(n_rows, np.nan),
     ]
-    for column, entries in zip(X.T, SortedColumns(X, None).entries[:, :n_rows], strict=True):
+    for column, entries in zip(X.T, Columns(X, None).sorted_entries(), strict=True):
+        entries = entries[:n_rows]
         assert_array_equal(entries & ROW, np.argsort(column, kind="stable"))
         values = np.nan_to_num(np.sort(column), nan=np.inf)
         assert_array_equal(entries < 0, np.r_[True, values[1:] != values[:-1]])

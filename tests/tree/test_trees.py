@@ -7,6 +7,7 @@ import pytest
 from numpy.random import default_rng
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import tree as peer
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -154,6 +155,15 @@ def test_threads_and_pieces_do_not_matter(criterion, n_classes, parameters, monk
     assert_same_tree(model.fit(X, y), whole)
     assert_array_equal(model.apply(X), whole.apply(X))
     assert_array_equal(model.apply(X[7:8]), whole.apply(X)[7:8])
+
+
+def test_sorting_in_each_node_equals_presorting(monkeypatch):
+    X, y = tied_rows(0, 1000)
+    weights = default_rng(0).integers(3, size=len(y))
+    model = DecisionTreeRegressor(categorical_features=[5], max_features=2, random_state=0)
+    presorted = clone(model).fit(X, y, weights)
+    monkeypatch.setattr(_growth, "_SORT_COST", 0)
+    assert_same_tree(model.fit(X, y, weights), presorted)
 
 
 def test_a_chain_thousands_deep():

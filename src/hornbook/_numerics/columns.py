@@ -9,6 +9,7 @@ Sorting integers is several times quicker than an argsort, so the row number tak
 of each value's lowest bits, and the few rows that those bits tell apart are put right after.
 """
 
+import math
 from typing import TypeAlias
 
 import numpy as np
@@ -33,11 +34,8 @@ TIE = 1e-12
 _SORT_COST = 12
 
 
-class SortedColumns:
-    """The rows of X that have any weight, ordered by each column in turn.
-
-    Rows are numbered among those kept, here and in everything derived from `entries`.
-    """
+class Columns:
+    """The rows of X that have any weight. Entries number the rows among those kept."""
 
     def __init__(self, X: Array, weights: Vector | None) -> None:
         self.X = X
@@ -45,9 +43,16 @@ class SortedColumns:
         self.n_rows = len(X) if self.kept is None else len(self.kept)
         if self.n_rows > ROW:
             raise ValueError(f"X has {self.n_rows:,} rows; trees and stumps take at most {ROW:,}.")
-        self.entries: Entries = np.zeros((X.shape[1], self.n_rows + PADDING), np.int32)
-        self._row_numbers = np.arange(self.n_rows, dtype=np.int32)
-        parallel_map(self._sort, blocks(X.shape[1], _SORT_COST * self.n_rows))
+
+    def sorted_entries(self) -> Entries:
+        """Return a row of entries for each column."""
+        width = self.X.shape[1]
+        entries = np.zeros((width, self.n_rows + PADDING), np.int32)
+        parallel_map(
+            lambda part: _sort(self.of_kept_rows(self.X[:, part]), entries[part]),
+            blocks(width, _SORT_COST * self.n_rows),
+        )
+        return entries
 
     def of_kept_rows(self, values: Array) -> Array:
         """Return the items of `values`, one a row of X, that belong to the rows kept."""
@@ -64,24 +69,6 @@ class SortedColumns:
         # Between neighbouring floats, the middle may round up to the higher one.
         return np.where(np.isnan(high), np.inf, np.where(middle < high, middle, low))
 
-    def _sort(self, features: slice) -> None:
-        values = np.array(self.of_kept_rows(self.X[:, features]).T, np.float64, order="C")
-        # Floats that are not negative have the order of their bits, with NaN after infinity.
-        with np.errstate(over="ignore"):
-            keys = (values - np.fmin.reduce(values, axis=1, keepdims=True)).view(np.int64)
-        row_mask = (1 << self.n_rows.bit_length()) - 1
-        keys &= np.iinfo(np.int64).max - row_mask
-        keys |= self._row_numbers
-        keys.sort(axis=1)
-        n_missing = np.count_nonzero(np.isnan(values), axis=1)
-        done = 0
-        while done < len(keys):
-            rest = slice(done, None)
-            entries = self.entries[features][rest]
-            done += _unpack(keys[rest], row_mask, values[rest], n_missing[rest], entries)
-            if done < len(keys):
-                keys[done] = np.argsort(values[done], kind="stable")
-
 
 def is_heavier(left: Vector, right: Vector) -> Mask:
     """Say if missing values go left when training had none to show the better side."""
@@ -93,13 +80,31 @@ def binary_scale(values: Vector) -> float:
     return float(np.ldexp(0.5, np.frexp(max(values.max(), -values.min()))[1]))
 
 
+def _sort(X: Array, entries: Entries) -> None:
+    values = np.array(X.T, np.float64, order="C")
+    # Floats that are not negative have the order of their bits, with NaN after infinity.
+    with np.errstate(over="ignore"):
+        keys = (values - np.fmin.reduce(values, axis=1, keepdims=True)).view(np.int64)
+    row_mask = (1 << len(X).bit_length()) - 1
+    keys &= (1 << 63) - 1 - row_mask
+    keys |= np.arange(len(X), dtype=np.int32)
+    keys.sort(axis=1)
+    done = 0
+    while done < len(keys):
+        done += _unpack(keys[done:], row_mask, values[done:], entries[done:])
+        if done < len(keys):
+            keys[done] = np.argsort(values[done], kind="stable")
+
+
 @jit(allocates=False)
-def _unpack(keys: Array, row_mask: int, values: Matrix, n_missing: Array, entries: Entries) -> int:
+def _unpack(keys: Array, row_mask: int, values: Matrix, entries: Entries) -> int:
     """Turn sorted keys into entries, up to the first column that is too far out of order."""
     n_columns, n_rows = keys.shape
     for column in range(n_columns):
         key, value, entry = keys[column], values[column], entries[column]
-        n_present = n_rows - n_missing[column]
+        n_present = n_rows
+        while n_present and math.isnan(value[key[n_present - 1] & row_mask]):
+            n_present -= 1
         moves_left = 8 * n_rows
         for position in range(1, n_present):
             at, moving = position, key[position]

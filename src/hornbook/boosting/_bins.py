@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.columns import MISSING, ROW, Entries, SortedColumns
+from hornbook._numerics.columns import MISSING, PADDING, ROW, Entries
 from hornbook._runtime.arrays import Array, Indices, Mask
 from hornbook._runtime.jit import jit
 from hornbook._runtime.threads import blocks, parallel_map
@@ -48,10 +48,9 @@ class _Cuts(NamedTuple):
     bin_of_row: Indices
 
 
-def bin_columns(columns: SortedColumns) -> tuple[Bins, RowLists]:
+def bin_columns(entries: Entries) -> tuple[Bins, RowLists]:
     """Bin every column, in O(p n)."""
-    entries, n_rows = columns.entries, columns.n_rows
-    width = len(entries)
+    width, n_rows = len(entries), entries.shape[1] - PADDING
     n_wanted = _bins_a_column(n_rows)
     bin_size, room = -(-n_rows // n_wanted), 2 * n_wanted + 3
     cuts = _Cuts(

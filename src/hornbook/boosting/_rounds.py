@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.columns import ROW, TIE, SortedColumns, binary_scale, is_heavier
+from hornbook._numerics.columns import ROW, TIE, Columns, binary_scale, is_heavier
 from hornbook._runtime.arrays import Array, Indices, Mask, Vector
 from hornbook._runtime.jit import jit
 from hornbook._runtime.prefetch import prefetch
@@ -84,8 +84,8 @@ class Booster:
     """Rows sorted and binned once, for any number of two-class problems."""
 
     def __init__(self, X: Array, weights: Vector | None) -> None:
-        self.columns = SortedColumns(X, weights)
-        self.bins, self.lists = bin_columns(self.columns)
+        self.columns = Columns(X, weights)
+        self.bins, self.lists = bin_columns(self.columns.sorted_entries())
         self.weights = None
         if weights is not None:
             self.weights = self.columns.of_kept_rows(weights) / binary_scale(weights)
@@ -125,7 +125,7 @@ class Booster:
 
     def _stumps(self, found: Indices) -> Stumps:
         feature, position, direction, missing_left = found.T
-        entries, n_rows = self.columns.entries, self.columns.n_rows
+        entries, n_rows = self.bins.entries, self.columns.n_rows
         below, above = entries[feature, position - 1] & ROW, entries[feature, position] & ROW
         threshold = np.where(position > 0, self.columns.thresholds(below, above, feature), -np.inf)
 

@@ -22,7 +22,7 @@ from hornbook._estimator.parameters import (
 )
 from hornbook._estimator.settings import varied
 from hornbook._estimator.state import Field
-from hornbook._numerics.columns import TIE, SortedColumns, binary_scale
+from hornbook._numerics.columns import TIE, Columns, binary_scale
 from hornbook._runtime.arrays import Array, Indices, Mask, Matrix, Vector
 from hornbook._text import counted
 from hornbook.tree import _pruning, _rules
@@ -171,7 +171,7 @@ class DecisionTree(Estimator):
     def _grow(self, X: Any, y: Any, sample_weight: Any) -> Tree:
         X = check_mixed_features(self, X, reset=True)
         targets, weights = self._check_targets(y, sample_weight, len(X))
-        columns = SortedColumns(X, weights)
+        columns = Columns(X, weights)
         # Units are powers of two, which change no digit but keep squares within range.
         weight_unit = 1.0 if weights is None else binary_scale(weights)
         weights = np.empty(0) if weights is None else columns.of_kept_rows(weights) / weight_unit

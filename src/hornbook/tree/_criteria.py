@@ -94,9 +94,17 @@ class Deviations(NamedTuple):
             position += splat(float(LANES64))
         return greatest(best)
 
-    def contribution(self, row: int) -> tuple[float, int, float]:
-        """Return a row's weight, the output to which it adds, and how much it adds."""
-        return _weight(self.weights, row), 0, self.residuals[row]
+    def total_first_value(self, column: Entries, totals: Vector) -> tuple[int, float]:
+        """Total the outputs of the rows with the first value. Return their number and weight."""
+        count, weight, total = 0, 0.0, 0.0
+        for entry in column:
+            if count and entry < 0:
+                break
+            count += 1
+            weight += _weight(self.weights, entry & ROW)
+            total += self.residuals[entry & ROW]
+        totals[0] = total
+        return count, weight
 
     def merit(self, total: float, weight: float) -> float:
         """Return one output's part of minus the loss, apart from what no split changes."""
@@ -179,10 +187,18 @@ class Counts(NamedTuple):
                         best = gain
         return best
 
-    def contribution(self, row: int) -> tuple[float, int, float]:
-        """Return a row's weight, the output to which it adds, and how much it adds."""
-        weight = _weight(self.weights, row)
-        return weight, int(self.codes[row]), weight
+    def total_first_value(self, column: Entries, totals: Vector) -> tuple[int, float]:
+        """Total the outputs of the rows with the first value. Return their number and weight."""
+        for code in range(len(totals)):
+            totals[code] = 0.0
+        count, weight = 0, 0.0
+        for entry in column:
+            if count and entry < 0:
+                break
+            count += 1
+            weight += _weight(self.weights, entry & ROW)
+            totals[self.codes[entry & ROW]] += _weight(self.weights, entry & ROW)
+        return count, weight
 
     def merit(self, total: float, weight: float) -> float:
         """Return one output's part of minus the loss, apart from what no split changes."""
@@ -195,7 +211,7 @@ Criterion: TypeAlias = Deviations | Counts
 
 summarise = method("summarise")
 score_cuts = method("score_cuts")
-contribution = method("contribution")
+total_first_value = method("total_first_value")
 merit = method("merit")
 
 

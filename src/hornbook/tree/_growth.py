@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.columns import NEW_VALUE, PADDING, SortedColumns, is_heavier
-from hornbook._runtime.arrays import Array, Matrix
+from hornbook._numerics.columns import NEW_VALUE, PADDING, Columns, is_heavier
+from hornbook._runtime.arrays import Array, Matrix, frozen
 from hornbook._runtime.threads import allowed_threads, parallel_map
 from hornbook.tree._criteria import Criterion
+from hornbook.tree._sorting import Sorter, Unsorted
 from hornbook.tree._splitting import (
     NODE,
     PENDING,
@@ -26,9 +27,9 @@ from hornbook.tree._splitting import (
 from hornbook.tree._subsets import Levels
 from hornbook.tree.structure import LEAF, Nodes, link_nodes, subset_keys
 
-_MOST_CELLS = 1 << 26  # A piece ends after this much work, so that Ctrl-C is seen.
 _MOST_NODES = 1 << 15
 _CELLS_WORTH_SHARING = 1 << 15
+_SORT_COST = 24  # Sorting one column in a node costs as much as keeping this many sorted.
 
 
 class _Grown(NamedTuple):
@@ -41,20 +42,26 @@ class _Grown(NamedTuple):
 
 
 class Grower:
-    """Grows one tree, and uses up the sorted columns in doing so."""
+    """Grows one tree."""
 
     def __init__(
-        self, columns: SortedColumns, criterion: Criterion, n_categories: Array, limits: Limits
+        self, columns: Columns, criterion: Criterion, n_categories: Array, limits: Limits
     ) -> None:
         self.columns, self.criterion, self.limits = columns, criterion, limits
         self.is_categorical = n_categories >= 0
         self.most_levels = int(n_categories.max()) + 1 if self.is_categorical.any() else 0
-        entries, n_rows = columns.entries, columns.n_rows
-        entries[entries[:, 1:].min(axis=1) >= 0, 0] = 0
+        n_rows, width = columns.n_rows, len(n_categories)
+        self.unsorted_X = None
+        if _SORT_COST * limits.max_features < width:
+            self.unsorted_X = frozen(columns.of_kept_rows(columns.X))
+            entries = np.zeros((1, n_rows + PADDING), np.int32)
+        else:
+            entries = columns.sorted_entries()
+            entries[entries[:, 1:].min(axis=1) >= 0, 0] = 0  # Constant from the start.
         rows = np.arange(n_rows + PADDING, dtype=np.int32) | np.int32(NEW_VALUE)
         self.layout = Layout(entries, rows, np.zeros(n_rows, np.int8))
         threads = allowed_threads()
-        shared_from = max(n_rows // (8 * threads), _CELLS_WORTH_SHARING // len(entries))
+        shared_from = max(n_rows // (8 * threads), _CELLS_WORTH_SHARING // width)
         self.largest_subtree = n_rows if threads == 1 else shared_from
 
     def grow(self, seed: int) -> Nodes:
@@ -66,7 +73,7 @@ class Grower:
             grown = parallel_map(self._grow_piece, pending)
             pending = [node for piece in grown for node in piece.pending.tolist()]
             pieces += grown
-        del grown, self.layout, self.columns.entries
+        del grown, self.layout, self.unsorted_X
         return self._join(pieces)
 
     def _grow_piece(self, root: tuple[int, int, int, int]) -> _Grown:
@@ -81,14 +88,20 @@ class Grower:
             np.empty(room + 1, PENDING),
         )
         piece.stack[0] = root
+        width = len(self.is_categorical)
         scratch = Scratch(
             np.empty((2, size + PADDING)),
             np.zeros(size + PADDING, np.int32),
-            np.empty(len(self.is_categorical)),
+            np.arange(width, dtype=np.uint32),
+            np.empty(width, np.uint32),
+            np.empty(width),
         )
         levels = Levels.empty(self.is_categorical, most_levels, n_outputs) if most_levels else None
+        unsorted = (
+            None if self.unsorted_X is None else Unsorted(self.unsorted_X, Sorter.empty(size))
+        )
         criterion = self.criterion.for_one_thread()
-        used = grow_piece(criterion, self.layout, self.limits, scratch, levels, piece, _MOST_CELLS)
+        used = grow_piece(criterion, self.layout, self.limits, scratch, levels, unsorted, piece)
         n_nodes, n_levels, n_pending = used
         return _Grown(
             (start, depth),

@@ -77,7 +77,9 @@ def best_first(tree: Tree, is_split: Mask, n_leaves: int) -> Mask:
 def survivors(tree: Tree, is_split: Mask) -> Indices:
     """Return the nodes that are left when only the splits in `is_split` are made."""
     hidden_until = np.maximum.accumulate(np.where(is_split, 0, tree.subtree_end))
-    return np.flatnonzero(np.r_[0, hidden_until[:-1]] <= np.arange(tree.node_count))
+    is_shown = np.ones(tree.node_count, np.bool_)
+    is_shown[1:] = hidden_until[:-1] <= np.arange(1, tree.node_count)
+    return np.flatnonzero(is_shown)
 
 
 def cut_back(tree: Tree, is_split: Mask) -> Tree:

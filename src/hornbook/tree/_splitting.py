@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.columns import MISSING, NEW_VALUE, ROW, TIE, Entries
-from hornbook._runtime.arrays import Array, Matrix, Vector
+from hornbook._numerics.columns import MISSING, ROW, TIE, Entries
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook._runtime.jit import jit
-from hornbook._runtime.shuffles import compress, count_bits, from_bits, gather, store_where
-from hornbook._runtime.simd import LANES32, bits, load, splat, store, where
 from hornbook.tree._criteria import Criterion, Stakes, score_cuts, summarise
+from hornbook.tree._partition import partition
+from hornbook.tree._sorting import Unsorted, sort_column, varies
 from hornbook.tree._subsets import Levels, score_subsets
 from hornbook.tree.structure import LEAF
 
 UNDECIDED = -1
-_ALL_LANES = (1 << LANES32) - 1
+_MOST_CELLS = 1 << 26  # A piece ends after this much work, so that Ctrl-C is seen.
 
 PENDING = np.dtype([("start", "i8"), ("size", "i8"), ("depth", "i8"), ("seed", "i8")])
 """A node that waits its turn."""
@@ -67,7 +67,10 @@ class Scratch(NamedTuple):
     gains: Matrix
     """By position: with the missing rows last, and with them first."""
     spare: Entries
-    feature_gains: Vector
+    deck: Indices
+    """All the features, in order."""
+    tried: Indices
+    gains_of_tried: Vector
 
 
 class Piece(NamedTuple):
@@ -88,18 +91,20 @@ def grow_piece(
     limits: Limits,
     scratch: Scratch,
     levels: Levels | None,
+    unsorted: Unsorted | None,
     piece: Piece,
-    effort: int,
 ) -> tuple[int, int, int]:
-    """Grow a subtree until it is done, the piece is full or `effort` cells have been visited.
+    """Grow a subtree until it is done, the piece is full or much time has passed.
 
-    Return the numbers of nodes, of levels, and of nodes still pending.
+    Return the numbers of nodes, of levels, and of nodes still pending. The code for `levels`
+    and for `unsorted` is compiled only if they are given.
     """
     entries, rows, goes_left = layout
     nodes, values, chosen_levels, stack = piece
-    n_nodes, n_levels, n_pending = 0, 0, 1
+    tried, gains = scratch.tried, scratch.gains_of_tried
+    n_nodes, n_levels, n_pending, effort = 0, 0, 1, _MOST_CELLS
     while n_pending and n_nodes < len(nodes) and effort > 0:
-        if levels is not None and n_levels + len(levels.order) > len(chosen_levels):
+        if levels is not None and n_levels + len(levels.goes_left) > len(chosen_levels):
             break
         n_pending -= 1
         pending, node = stack[n_pending], nodes[n_nodes]
@@ -110,32 +115,37 @@ def grow_piece(
         if loss <= 0 or depth >= limits.max_depth or size < limits.min_rows_to_split:
             continue
 
-        effort -= size * len(entries)
+        n_tried = _draw_features(layout, unsorted, pending, limits.max_features, scratch)
+        effort -= size * (len(entries) + n_tried)
         stakes = Stakes(size, weight, loss, limits.min_rows_in_leaf, limits.min_weight_in_leaf)
-        tolerance = TIE * scale
-        best, gains = -np.inf, scratch.feature_gains
-        _draw_features(entries, start, limits.max_features, seed, gains)
-        for feature in range(len(entries)):
-            if gains[feature] == 0:
-                column = entries[feature, start:]
-                if levels is not None and levels.is_categorical[feature]:
-                    gain = score_subsets(criterion, column, stakes, levels, np.inf)
-                else:
-                    gain = _score_thresholds(criterion, column, stakes, scratch)
-                gains[feature] = gain
-                if gain > best:
-                    best = gain
-                    if gain > loss - tolerance / 2:  # Perfect, so no later feature can win.
-                        break
+        own_rows, tolerance, best = rows[start : start + size], TIE * scale, -np.inf
+        for turn in range(n_tried):
+            feature = tried[turn]
+            column = entries[feature if unsorted is None else 0, start:]
+            if unsorted is not None:
+                sort_column(unsorted, own_rows, feature, column)
+            if levels is not None and levels.is_categorical[feature]:
+                gains[turn] = score_subsets(criterion, column, stakes, levels, np.inf)
+            else:
+                gains[turn] = _score_thresholds(criterion, column, stakes, scratch)
+            best = gains[turn] if gains[turn] > best else best
+            if best > loss - tolerance / 2 and limits.max_features == len(tried):
+                n_tried = turn + 1  # The split is perfect, and the features left are higher.
+                break
         if best < limits.min_gain - tolerance:
             continue
 
-        feature = 0
-        while gains[feature] < best - tolerance:
-            feature += 1
-        node.feature, column = feature, entries[feature, start:]
+        # Take the lowest of the best features, and score it again to learn where it cuts.
+        enough, feature = best - tolerance, len(tried)
+        for turn in range(n_tried):
+            if gains[turn] >= enough and tried[turn] < feature:
+                feature = tried[turn]
+        node.feature, column = feature, entries[feature if unsorted is None else 0, start:]
+        is_fresh = feature == tried[n_tried - 1]
+        if unsorted is not None and not is_fresh:
+            sort_column(unsorted, own_rows, feature, column)
         if levels is not None and levels.is_categorical[feature]:
-            score_subsets(criterion, column, stakes, levels, best - tolerance)
+            score_subsets(criterion, column, stakes, levels, enough)
             n_left, n_present = _follow_subset(
                 column[:size], levels.goes_left, goes_left, node, chosen_levels[n_levels:]
             )
@@ -143,15 +153,16 @@ def grow_piece(
                 chosen_levels[level, 0] = n_nodes - 1
             n_levels += n_present
         else:
-            _score_thresholds(criterion, column, stakes, scratch)
-            n_left = _follow_cut(column[:size], scratch.gains, best - tolerance, goes_left, node)
+            if not is_fresh:
+                _score_thresholds(criterion, column, stakes, scratch)
+            n_left = _follow_cut(column[:size], scratch.gains, enough, goes_left, node)
 
         larger = n_left if 2 * n_left > size else size - n_left
         goes_on = depth + 1 < limits.max_depth and larger >= limits.min_rows_to_split
-        for feature in range(-1, len(entries) if goes_on else 0):
+        for feature in range(-1, len(entries) if goes_on and unsorted is None else 0):
             column = rows[start:] if feature < 0 else entries[feature, start:]
             if column[0] < 0:
-                _partition(column, size, goes_left, scratch.spare)
+                partition(column, size, goes_left, scratch.spare)
             else:
                 column[n_left] &= ROW
 
@@ -173,18 +184,31 @@ def _scramble(seed: int) -> int:
 
 
 @jit(inline=True)
-def _draw_features(entries: Entries, start: int, wanted: int, seed: int, gains: Vector) -> None:
-    """Set `gains` to 0 for `wanted` features drawn from those that vary, and the rest to -inf."""
-    remaining = 0
-    for feature in range(len(entries)):
-        remaining += entries[feature, start] < 0
-    for feature in range(len(entries)):
-        gains[feature] = -np.inf
-        if entries[feature, start] < 0:
-            if wanted >= remaining or _scramble(~seed - feature) % remaining < wanted:
-                gains[feature] = 0.0
-                wanted -= 1
-            remaining -= 1
+def _draw_features(
+    layout: Layout, unsorted: Unsorted | None, node: Any, wanted: int, scratch: Scratch
+) -> int:
+    """List up to `wanted` features that vary in the node, in order unless they are drawn."""
+    deck, n_dealt, n_tried = scratch.deck, 0, 0
+    is_drawn = wanted < len(deck)
+    while n_dealt < len(deck) and n_tried < wanted:
+        if is_drawn:
+            _shuffle_step(deck, n_dealt, node.seed)
+        feature = scratch.tried[n_tried] = deck[n_dealt]
+        if unsorted is None:
+            n_tried += layout.entries[feature, node.start] < 0
+        else:
+            n_tried += varies(unsorted.X, layout.rows[node.start :][: node.size], feature)
+        n_dealt += 1
+    while is_drawn and n_dealt:  # Put the deck back, so that no node's draw affects another's.
+        n_dealt -= 1
+        _shuffle_step(deck, n_dealt, node.seed)
+    return n_tried
+
+
+@jit(inline=True)
+def _shuffle_step(deck: Indices, at: int, seed: int) -> None:
+    other = at + _scramble(~seed - at) % (len(deck) - at)
+    deck[at], deck[other] = deck[other], deck[at]
 
 
 @jit(helper=True)
@@ -192,7 +216,7 @@ def _score_thresholds(
     criterion: Criterion, column: Entries, stakes: Stakes, scratch: Scratch
 ) -> float:
     """Score every threshold, with the missing rows on either side, and return the best gain."""
-    gains, rotated, _ = scratch
+    gains, rotated = scratch.gains, scratch.spare
     size, best = stakes.size, -np.inf
     n_missing = _count_missing(column[:size])
     if n_missing:
@@ -250,50 +274,3 @@ def _follow_subset(
     node.below = node.above = 0
     node.missing_left = int(level_goes_left[level]) if has_missing else UNDECIDED
     return n_left, level + 1 - has_missing
-
-
-@jit(helper=True)
-def _partition(column: Entries, size: int, goes_left: Array, spare: Entries) -> None:
-    """Move the rows that go left to the front, keeping each side's order and its flags true."""
-    zero = splat(np.int32(0))
-    n_left = n_right = left_values = right_values = 0
-    left_owed = right_owed = 1
-    for at in range(0, size, LANES32):
-        entries = load(column, at)
-        inside = _first_lanes(size - at)
-        rows = where(from_bits(inside, zero), entries & splat(np.int32(ROW)), zero)
-        sides = gather(goes_left, rows)
-        left = bits(sides < sides - sides) & inside
-        right = inside ^ left
-
-        packed, n_values, left_owed = _pack(entries, left, left_owed)
-        store_where(column, n_left, packed, inside)
-        n_left, left_values = n_left + count_bits(left), left_values + n_values
-        packed, n_values, right_owed = _pack(entries, right, right_owed)
-        store(spare, n_right, packed)
-        n_right, right_values = n_right + count_bits(right), right_values + n_values
-    for at in range(0, n_right, LANES32):
-        store_where(column, n_left + at, load(spare, at), _first_lanes(n_right - at))
-    if left_values == 1:
-        column[0] &= ROW
-    if right_values == 1:
-        column[n_left] &= ROW
-
-
-@jit(inline=True)
-def _first_lanes(count: int) -> int:
-    return _ALL_LANES if count >= LANES32 else (1 << count) - 1
-
-
-@jit(inline=True)
-def _pack(entries: Any, chosen: int, owed: int) -> tuple[Any, int, int]:
-    """Compress the chosen lanes. Also return how many new values they start, and `owed` anew.
-
-    A skipped entry owes its `NEW_VALUE` to the next chosen one. That is how a carry travels
-    through a run of ones, so one addition passes on all such flags.
-    """
-    flags, skipped = bits(entries < splat(np.int32(0))), _ALL_LANES ^ chosen
-    carried = skipped + (flags & skipped) + owed
-    flags = (flags | carried) & chosen
-    entries = where(from_bits(flags, entries), entries | splat(np.int32(NEW_VALUE)), entries)
-    return compress(entries, chosen), count_bits(flags), carried >> LANES32

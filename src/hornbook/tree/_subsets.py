@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.columns import ROW, Entries
-from hornbook._runtime.arrays import Array, Indices, Mask, Matrix, Vector
+from hornbook._numerics.columns import Entries
+from hornbook._runtime.arrays import Mask, Matrix, Vector
 from hornbook._runtime.jit import jit
 from hornbook._runtime.simd import lowest_bit
-from hornbook.tree._criteria import WEIGHT_NOISE, Criterion, Stakes, contribution, merit
+from hornbook.tree._criteria import WEIGHT_NOISE, Criterion, Stakes, merit, total_first_value
+from hornbook.tree._sorting import Sorter, sort_keys
 
 EXHAUSTIVE_LEVELS = 10
 
@@ -28,16 +29,14 @@ class Levels(NamedTuple):
     is_categorical: Mask
     tallies: Matrix
     """One a level, and at the end those of the left side and of the whole node."""
-    order: Indices
-    keys: Vector
+    sorter: Sorter
     goes_left: Mask
 
     @classmethod
     def empty(cls, is_categorical: Mask, n_levels: int, n_outputs: int) -> "Levels":
         """Make room for `n_levels` levels."""
         tallies = np.empty((n_levels + 2, _OUTPUTS + n_outputs))
-        order, goes_left = np.empty(n_levels, np.int64), np.empty(n_levels, np.bool_)
-        return cls(is_categorical, tallies, order, np.empty(n_levels), goes_left)
+        return cls(is_categorical, tallies, Sorter.empty(n_levels), np.empty(n_levels, np.bool_))
 
 
 @jit(helper=True)
@@ -45,7 +44,7 @@ def score_subsets(
     criterion: Criterion, column: Entries, stakes: Stakes, levels: Levels, enough: float
 ) -> float:
     """Return the best gain; or the first that is `enough`, with its subset in `goes_left`."""
-    _, tallies, order, keys, goes_left = levels
+    _, tallies, sorter, goes_left = levels
     left, whole, width = len(tallies) - 2, len(tallies) - 1, tallies.shape[1]
     n_levels = _tally_levels(criterion, column[: stakes.size], tallies)
     n_classes, unsplit = 0, 0.0
@@ -64,8 +63,8 @@ def score_subsets(
             continue
         else:
             for level in range(n_levels):
-                keys[level] = tallies[level, key] / tallies[level, _WEIGHT]
-            _sort_levels(keys, order[:n_levels])
+                sorter.keys[level] = tallies[level, key] / tallies[level, _WEIGHT]
+            sort_keys(sorter, n_levels)
         for level in range(n_levels):
             goes_left[level] = False
         for item in range(width):
@@ -73,7 +72,7 @@ def score_subsets(
 
         for step in range(1, n_levels if key < width else 1 << (n_levels - 1)):
             # In Gray's order, each subset differs from the last by one level.
-            level = order[step - 1] if key < width else lowest_bit(step)
+            level = sorter.order[step - 1] if key < width else lowest_bit(step)
             sign = -1.0 if goes_left[level] else 1.0
             goes_left[level] = sign > 0
             for item in range(width):
@@ -91,22 +90,17 @@ def score_subsets(
 
 @jit(inline=True)
 def _tally_levels(criterion: Criterion, column: Entries, tallies: Matrix) -> int:
-    level, whole, width = -1, len(tallies) - 1, tallies.shape[1]
-    for entry in column:
-        if entry < 0:
-            level += 1
-            for item in range(width):
-                tallies[level, item] = 0.0
-        weight, output, amount = contribution(criterion, entry & ROW)
-        tallies[level, _ROWS] += 1.0
-        tallies[level, _WEIGHT] += weight
-        tallies[level, _OUTPUTS + output] += amount
-    for item in range(width):
-        total = 0.0
-        for each in range(level + 1):
-            total += tallies[each, item]
-        tallies[whole, item] = total
-    return level + 1
+    n_levels, at, whole = 0, 0, tallies[len(tallies) - 1]
+    for item in range(len(whole)):
+        whole[item] = 0.0
+    while at < len(column):
+        tally = tallies[n_levels]
+        count, tally[_WEIGHT] = total_first_value(criterion, column[at:], tally[_OUTPUTS:])
+        tally[_ROWS] = count
+        for item in range(len(whole)):
+            whole[item] += tally[item]
+        n_levels, at = n_levels + 1, at + count
+    return n_levels
 
 
 @jit(inline=True)
@@ -125,19 +119,3 @@ def _split_merit(
     has_rows = stakes.least_rows <= left[_ROWS] <= stakes.size - stakes.least_rows
     has_weight = left_weight >= stakes.least_weight and right_weight >= stakes.least_weight
     return total, has_rows and has_weight
-
-
-@jit(inline=True)
-def _sort_levels(keys: Vector, order: Array) -> None:
-    """Shell's sort, which needs no space and is an insertion sort for a few levels."""
-    for level in range(len(order)):
-        order[level] = level
-    gap = len(order)
-    while gap > 1:
-        gap = gap // 3 | 1 if gap > 12 else 1
-        for position in range(gap, len(order)):
-            level, at = order[position], position
-            while at >= gap and keys[order[at - gap]] > keys[level]:
-                order[at] = order[at - gap]
-                at -= gap
-            order[at] = level
