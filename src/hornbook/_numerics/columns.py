@@ -26,7 +26,7 @@ NEW_VALUE = -(1 << 31)  # The sign bit, so `entry < 0` tests it.
 MISSING = 1 << 30
 ROW = MISSING - 1
 PADDING = LANES32
-"""Entries past the last row, so that a vector may be loaded from any position."""
+"""Zeros past the last row, so that a vector of valid rows can be read from any position."""
 
 TIE = 1e-12
 """Scores this close to the best, relative to the total at stake, are tied."""

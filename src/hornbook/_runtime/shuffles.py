@@ -49,20 +49,27 @@ def load_widened(_: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
-def gather(_: Any, array: Any, indices: Any) -> Any:
-    """Return ``array[index]`` for the index in each lane."""
-    kind = Lanes(array.dtype, indices.count)
+def gather(_: Any, array: Any, indices: Any, at: Any, mask: Any, like: Any) -> Any:
+    """Return ``array[index & mask]`` for as many `indices`, from `at` on, as `like` has lanes.
 
-    def emit(context: Any, builder: Any, data: Any, offsets: Any) -> Any:
+    The indices are read one by one, which is quicker than a gather instruction.
+    """
+    kind = Lanes(array.dtype, like.count)
+
+    def emit(context: Any, builder: Any, data: Any, places: Any, first: Any, keep: Any, _: Any) -> Any:
+        def item(array_type: Any, values: Any, offset: Any) -> Any:
+            pointer = address(context, builder, array_type, values, offset, Lanes(array_type.dtype, 1))
+            return builder.load(builder.bitcast(pointer, context.get_value_type(array_type.dtype).as_pointer()))
+
         items = ir.Constant(context.get_value_type(kind), ir.Undefined)
-        for lane in map(_INT32, range(kind.count)):
-            at = builder.zext(builder.extract_element(offsets, lane), cgutils.intp_t)
-            pointer = address(context, builder, array, data, at, Lanes(array.dtype, 1))
-            item = builder.load(builder.bitcast(pointer, items.type.element.as_pointer()))
-            items = builder.insert_element(items, item, lane)
+        for lane in range(kind.count):
+            index = item(indices, places, builder.add(first, first.type(lane)))
+            index = builder.and_(builder.zext(index, keep.type), keep)
+            items = builder.insert_element(items, item(array, data, index), _INT32(lane))
         return items
 
-    return operation(kind(array, indices), emit) if array.layout == "C" else None
+    signature = kind(array, indices, types.intp, types.intp, like)
+    return operation(signature, emit) if array.layout == indices.layout == "C" else None
 
 
 @intrinsic

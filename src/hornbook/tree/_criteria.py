@@ -77,13 +77,11 @@ class Deviations(NamedTuple):
         position = sums_before(splat(1.0))
         for at in range(0, size, LANES64):
             entries = load_widened(column, at)
-            # Past the end lie other nodes' rows, which are not worth fetching.
-            rows = where(position < splat(float(size)), entries & splat(ROW), zero)
             allowed = (entries < zero) & (position >= splat(float(least_rows)))
             allowed &= position <= splat(float(size - least_rows))
-            left_sum, sum_so_far = _running(gather(residuals, rows), sum_so_far)
+            left_sum, sum_so_far = _running(gather(residuals, column, at, ROW, zero), sum_so_far)
             if len(weights):
-                left, weight_so_far = _running(gather(weights, rows), weight_so_far)
+                left, weight_so_far = _running(gather(weights, column, at, ROW, zero), weight_so_far)
                 right = maximum(splat(weight) - left, splat(weight * WEIGHT_NOISE))
             else:
                 left, right = position, splat(weight) - position

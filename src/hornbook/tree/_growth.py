@@ -58,7 +58,8 @@ class Grower:
         else:
             entries = columns.sorted_entries()
             entries[entries[:, 1:].min(axis=1) >= 0, 0] = 0  # Constant from the start.
-        rows = np.arange(n_rows + PADDING, dtype=np.int32) | np.int32(NEW_VALUE)
+        rows = np.arange(NEW_VALUE, NEW_VALUE + n_rows + PADDING, dtype=np.int32)
+        rows[n_rows:] = 0
         self.layout = Layout(entries, rows, np.zeros(n_rows, np.int8))
         threads = allowed_threads()
         shared_from = max(n_rows // (8 * threads), _CELLS_WORTH_SHARING // width)

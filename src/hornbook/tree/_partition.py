@@ -19,14 +19,12 @@ def partition(column: Entries, size: int, goes_left: Array, spare: Entries) -> N
 
     `goes_left` is negative for those rows. A side left with one value is marked as constant.
     """
-    zero = splat(np.int32(0))
     n_left = n_right = left_values = right_values = 0
     left_owed = right_owed = 1
     for at in range(0, size, LANES32):
         entries = load(column, at)
         inside = _first_lanes(size - at)
-        rows = where(from_bits(inside, zero), entries & splat(np.int32(ROW)), zero)
-        sides = gather(goes_left, rows)
+        sides = gather(goes_left, column, at, ROW, entries)
         left = bits(sides < sides - sides) & inside
         right = inside ^ left
 
