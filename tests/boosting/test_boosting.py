@@ -63,6 +63,12 @@ def test_a_constant_stump_wins_when_no_cut_helps():
     assert stump.predict([[-1e300], [1], [np.nan]]).tolist() == ["b", "b", "b"]
 
 
+@pytest.mark.parametrize("y", [[0, 0, 1], [0, 1, 1]])
+def test_a_column_that_was_empty_in_training_is_ignored(y):
+    stump = DecisionStump().fit(np.full((3, 1), np.nan), y)
+    assert stump.predict([[np.nan], [5]]).tolist() == [y[1], y[1]]
+
+
 @pytest.mark.parametrize(("seed", "learning_rate"), [(0, 1.0), (1, 1.0), (2, 0.3), (3, 1.7)])
 def test_equals_the_definition_round_for_round(seed, learning_rate):
     X, y = tied_rows(seed=seed)

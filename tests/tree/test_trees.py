@@ -81,7 +81,7 @@ def test_every_split_by_subset_is_a_best_one(criterion, n_classes, min_leaf):
     for node, rows in enumerate(rows_by_node(model, X)):
         found = reference.splits(X[rows], y[rows], weights[rows], criterion, min_leaf, (0, 2))
         best = max((gain for gain, _, _ in found), default=0)
-        assert tree.gains()[node] == pytest.approx(best, abs=1e-10)
+        assert tree.gains()[node] * weights.sum() == pytest.approx(best, abs=1e-10)
         assert tree.n_node_samples[node] == len(rows) >= min_leaf
 
 
@@ -115,13 +115,19 @@ def test_any_two_floats_are_told_apart(pair):
     assert DecisionTreeClassifier().fit(X, [0, 1]).predict(X).tolist() == [0, 1]
 
 
-@pytest.mark.parametrize("unit", [1e-200, 3.0, 1e200])
+@pytest.mark.parametrize("unit", [1e-140, 3.0, 1e140])
 def test_units_do_not_change_the_splits(unit):
     X, y = tied_rows(0)
     plain = DecisionTreeRegressor().fit(X, y)
     scaled = DecisionTreeRegressor().fit((X + 8) * unit, (y + 1000) * unit, np.full(len(y), unit))
     assert_array_equal(scaled.apply((X + 8) * unit), plain.apply(X))
     assert_allclose(scaled.predict((X + 8) * unit) / unit - 1000, plain.predict(X), atol=1e-11)
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_targets_that_cannot_be_squared_are_refused(size):
+    with pytest.raises(ValueError, match="rescale"):
+        DecisionTreeRegressor().fit([[0], [1]], [0, size])
 
 
 @every_kind

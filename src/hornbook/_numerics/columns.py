@@ -25,6 +25,7 @@ Entries: TypeAlias = NDArray[np.int32]
 NEW_VALUE = -(1 << 31)  # The sign bit, so `entry < 0` tests it.
 MISSING = 1 << 30
 ROW = MISSING - 1
+"""Masks an entry's row. Kernels mask other indices too, to show that they are not negative."""
 PADDING = LANES32
 """Zeros past the last row, so that a vector of valid rows can be read from any position."""
 
@@ -35,7 +36,10 @@ _SORT_COST = 12
 
 
 class Columns:
-    """The rows of X that have any weight. Entries number the rows among those kept."""
+    """The rows of X that have any weight. Entries number the rows among those kept.
+
+    Their `weights` are in a `weight_unit` that changes no digit and keeps products in range.
+    """
 
     def __init__(self, X: Array, weights: Vector | None) -> None:
         self.X = X
@@ -43,6 +47,11 @@ class Columns:
         self.n_rows = len(X) if self.kept is None else len(self.kept)
         if self.n_rows > ROW:
             raise ValueError(f"X has {self.n_rows:,} rows; trees and stumps take at most {ROW:,}.")
+        self.weights, self.weight_unit = weights, 1.0
+        if weights is not None:
+            self.weight_unit = binary_scale(weights)
+            scaled = self.of_kept_rows(weights) / self.weight_unit
+            self.weights = np.maximum(scaled, np.finfo(np.float64).tiny)
 
     def sorted_entries(self) -> Entries:
         """Return a row of entries for each column."""

@@ -4,7 +4,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from hornbook._runtime.simd import LANES64, Lanes, address, call_llvm, operation
@@ -56,15 +55,18 @@ def gather(_: Any, array: Any, indices: Any, at: Any, mask: Any, like: Any) -> A
     """
     kind = Lanes(array.dtype, like.count)
 
-    def emit(context: Any, builder: Any, data: Any, places: Any, first: Any, keep: Any, _: Any) -> Any:
-        def item(array_type: Any, values: Any, offset: Any) -> Any:
-            pointer = address(context, builder, array_type, values, offset, Lanes(array_type.dtype, 1))
-            return builder.load(builder.bitcast(pointer, context.get_value_type(array_type.dtype).as_pointer()))
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        data, places, first, kept_bits, _ = values
+
+        def item(array_type: Any, source: Any, offset: Any) -> Any:
+            one = Lanes(array_type.dtype, 1)
+            pointer = address(context, builder, array_type, source, offset, one)
+            return builder.load(builder.bitcast(pointer, pointer.type.pointee.element.as_pointer()))
 
         items = ir.Constant(context.get_value_type(kind), ir.Undefined)
         for lane in range(kind.count):
             index = item(indices, places, builder.add(first, first.type(lane)))
-            index = builder.and_(builder.zext(index, keep.type), keep)
+            index = builder.and_(builder.zext(index, kept_bits.type), kept_bits)
             items = builder.insert_element(items, item(array, data, index), _INT32(lane))
         return items
 

@@ -61,7 +61,7 @@ def bin_columns(entries: Entries) -> tuple[Bins, RowLists]:
         np.empty((width, n_rows), np.uint16),
     )
     parallel_map(
-        lambda part: _cut(entries[part], bin_size, _Cuts(*(array[part] for array in cuts))),
+        lambda part: _cut(entries[part], bin_size, _Cuts._make(array[part] for array in cuts)),
         blocks(width, 3 * n_rows),
     )
     first = np.concatenate([[0], np.cumsum(cuts.n_bins)])

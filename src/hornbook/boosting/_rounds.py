@@ -7,11 +7,11 @@ than half. When the total has grown too large to count, all weights are scaled a
 
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.columns import ROW, TIE, Columns, binary_scale, is_heavier
+from hornbook._numerics.columns import ROW, TIE, Columns, is_heavier
 from hornbook._runtime.arrays import Array, Indices, Mask, Vector
 from hornbook._runtime.jit import jit
 from hornbook._runtime.prefetch import prefetch
@@ -36,9 +36,9 @@ class Stumps(NamedTuple):
     direction: Indices
     missing_go_to_left: Mask
 
-    def at(self, index: object) -> "Stumps":
+    def at(self, index: Any) -> "Stumps":
         """Index every array alike."""
-        return Stumps(*(array[index] for array in self))
+        return Stumps._make(array[index] for array in self)
 
     def is_constant(self) -> Mask:
         """Return which stumps say the same of every row."""
@@ -86,9 +86,7 @@ class Booster:
     def __init__(self, X: Array, weights: Vector | None) -> None:
         self.columns = Columns(X, weights)
         self.bins, self.lists = bin_columns(self.columns.sorted_entries())
-        self.weights = None
-        if weights is not None:
-            self.weights = self.columns.of_kept_rows(weights) / binary_scale(weights)
+        self.weights = self.columns.weights
 
     def run(self, is_positive: Mask, n_rounds: int, learning_rate: float) -> tuple[Stumps, Vector]:
         """Return each round's stump and error. An error of 0 or ½ is the last."""
@@ -203,7 +201,7 @@ def _reweigh(lists: RowLists, state: _State, share: _Share) -> None:
             offset = lowest_bit(changed)
             changed &= changed - 1
             row = first + offset & ROW
-            old, sign = weights[row], np.int64(are_negative[row])
+            old, sign = weights[row], are_negative[row] & 1
             if recounts:
                 weights[row] = old * scale * (factor if wrong >> offset & 1 else 1.0)
                 extra = units(weights[row])

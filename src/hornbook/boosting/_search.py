@@ -126,7 +126,8 @@ def _larger(one: int, other: int) -> int:
 
 @jit(inline=True)
 def _orient(feature: int, position: int, lead: int, absent: int, tolerance: int) -> Found:
-    direction = 1 if lead > tolerance else -1
+    # With no lead, either direction will do: take the one that sends missing rows right.
+    direction = 1 if (lead if abs(lead) > tolerance else -absent) > tolerance else -1
     missing_left = direction * absent > tolerance
     edge = direction * (lead + absent if missing_left else lead - absent)
     return Found(int(feature), int(position), direction, missing_left, edge)

@@ -33,7 +33,7 @@ class Ensemble(NamedTuple):
 
     def first_rounds(self, count: int) -> "Ensemble":
         """Return the ensemble as it stood after `count` rounds."""
-        return Ensemble(*(array[:, :count] for array in self))
+        return Ensemble._make(array[:, :count] for array in self)
 
 
 def greedy_votes(runs: list[tuple[Stumps, Vector]], learning_rate: float) -> Ensemble:
@@ -52,7 +52,7 @@ def greedy_votes(runs: list[tuple[Stumps, Vector]], learning_rate: float) -> Ens
     votes = learning_rate / 2 * np.log((1 - finite_errors) / finite_errors)
     votes = np.where(is_perfect, np.cumsum(votes, axis=1), votes)
     normalisers = (1 - errors) * np.exp(-votes) + errors * np.exp(np.where(is_perfect, 0, votes))
-    return Ensemble(*arrays, votes, np.cumprod(normalisers, axis=1))
+    return Ensemble._make([*arrays, votes, np.cumprod(normalisers, axis=1)])
 
 
 def joint_votes(

@@ -22,7 +22,7 @@ from hornbook._estimator.parameters import (
 )
 from hornbook._estimator.settings import varied
 from hornbook._estimator.state import Field
-from hornbook._numerics.columns import TIE, Columns, binary_scale
+from hornbook._numerics.columns import TIE, Columns
 from hornbook._runtime.arrays import Array, Indices, Mask, Matrix, Vector
 from hornbook._text import counted
 from hornbook.tree import _pruning, _rules
@@ -35,7 +35,7 @@ _CUTTING_PARAMETERS = ("max_depth", "max_leaf_nodes", "ccp_alpha")
 
 
 class Objective(NamedTuple):
-    """A criterion, and the factor that turns its impurities into the user's."""
+    """A criterion, and the factors that turn its impurities and values into the user's."""
 
     criterion: Criterion
     impurity_unit: float
@@ -123,6 +123,17 @@ class DecisionTree(Estimator):
         gains = np.bincount(features, self.tree_.gains(), self.n_features_in_)
         return gains / (gains.sum() or 1.0)
 
+    @property
+    def max_features_(self) -> int:
+        """How many features are tried at a node."""
+        self._require_fitted()
+        wanted, width = self.max_features, self.n_features_in_
+        if wanted is None:
+            return width
+        if isinstance(wanted, str):
+            return max(1, int(math.sqrt(width) if wanted == "sqrt" else math.log2(width)))
+        return min(int(wanted), width) if _is_whole(wanted) else max(1, int(wanted * width))
+
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Return the `ccp_alphas` at which the tree shrinks, and its leaves' `impurities` there."""
         unpruned = varied(self, ccp_alpha=0.0).fit(X, y, sample_weight)
@@ -172,17 +183,14 @@ class DecisionTree(Estimator):
         X = check_mixed_features(self, X, reset=True)
         targets, weights = self._check_targets(y, sample_weight, len(X))
         columns = Columns(X, weights)
-        # Units are powers of two, which change no digit but keep squares within range.
-        weight_unit = 1.0 if weights is None else binary_scale(weights)
-        weights = np.empty(0) if weights is None else columns.of_kept_rows(weights) / weight_unit
+        weights = np.empty(0) if columns.weights is None else columns.weights
         objective = self._objective(columns.of_kept_rows(targets), weights)
         limits = self._limits(columns.n_rows, weights.sum() or columns.n_rows, objective)
         is_random = limits.max_features < X.shape[1]
         seed = check_random_state(self.random_state).randint(1 << 31) if is_random else 0
         nodes = Grower(columns, objective.criterion, category_counts(self), limits).grow(seed)
-        with np.errstate(over="ignore", invalid="ignore"):
-            nodes.impurity[:] *= objective.impurity_unit
-        nodes.weighted_n_node_samples[:] *= weight_unit
+        nodes.impurity[:] *= objective.impurity_unit
+        nodes.weighted_n_node_samples[:] *= columns.weight_unit
         nodes.value[:] *= objective.value_unit
         return Tree(nodes._replace(value=self._stored_values(nodes.value)))
 
@@ -192,23 +200,14 @@ class DecisionTree(Estimator):
 
         in_leaf = rows(self.min_samples_leaf)
         depth = min(self.max_depth or n_rows, (self.max_leaf_nodes or n_rows) - 1, n_rows)
-        min_gain = self.min_impurity_decrease * weight
         return Limits(
             max_depth=int(depth),
             min_rows_to_split=max(rows(self.min_samples_split), 2 * in_leaf),
             min_rows_in_leaf=in_leaf,
             min_weight_in_leaf=float(max(self.min_weight_fraction_leaf - TIE, 0) * weight),
-            min_gain=float(min_gain and min_gain / objective.impurity_unit),
-            max_features=self._features_to_try(),
+            min_gain=float(self.min_impurity_decrease * weight / objective.impurity_unit),
+            max_features=self.max_features_,
         )
-
-    def _features_to_try(self) -> int:
-        wanted, width = self.max_features, self.n_features_in_
-        if wanted is None:
-            return width
-        if isinstance(wanted, str):
-            return max(1, int(math.sqrt(width) if wanted == "sqrt" else math.log2(width)))
-        return min(int(wanted), width) if _is_whole(wanted) else max(1, int(wanted * width))
 
     def _restore(self) -> None:
         self.categories_ = getattr(self, "categories_", None)

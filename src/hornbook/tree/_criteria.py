@@ -81,7 +81,9 @@ class Deviations(NamedTuple):
             allowed &= position <= splat(float(size - least_rows))
             left_sum, sum_so_far = _running(gather(residuals, column, at, ROW, zero), sum_so_far)
             if len(weights):
-                left, weight_so_far = _running(gather(weights, column, at, ROW, zero), weight_so_far)
+                left, weight_so_far = _running(
+                    gather(weights, column, at, ROW, zero), weight_so_far
+                )
                 right = maximum(splat(weight) - left, splat(weight * WEIGHT_NOISE))
             else:
                 left, right = position, splat(weight) - position
@@ -164,9 +166,9 @@ class Counts(NamedTuple):
                 classes[code, 0] = classes[code, 1] = 0.0
             weight = terms = 0.0
             for count in range(size - least_rows):
-                at = np.uint32(count if is_left else size - 1 - count)
+                at = (count if is_left else size - 1 - count) & ROW
                 row = column[at] & ROW
-                code, row_weight = np.uint32(codes[row]), _weight(weights, row)
+                code, row_weight = codes[row] & ROW, _weight(weights, row)
                 before = classes[code, 0]
                 classes[code, 0] = before + row_weight
                 if is_entropy:
@@ -176,7 +178,7 @@ class Counts(NamedTuple):
                 else:
                     terms += 2 * row_weight * (weight - before)  # Pairs of unlike rows.
                 weight += row_weight
-                cut = np.uint32(at + is_left)
+                cut = at + is_left & ROW
                 if column[cut] < 0:
                     side = _x_log_x(weight, x_log_x) - terms if is_entropy else terms / weight
                     gain = gains[cut] - side if weight >= least_weight else -np.inf

@@ -13,7 +13,7 @@ import numpy as np
 from hornbook._numerics.columns import TIE
 from hornbook._runtime.arrays import Array, Indices, Mask, Vector
 from hornbook._runtime.jit import jit
-from hornbook.tree.structure import LEAF, Nodes, Tree, subset_keys
+from hornbook.tree.structure import LEAF, Nodes, Tree, subset_keys, subset_pairs
 
 _NONE = -1
 
@@ -22,7 +22,6 @@ class Groups(NamedTuple):
     """For each split, the group of splits that it heads when it is the root."""
 
     gain: Vector
-    """As a share of the whole tree's weight."""
     n_splits: Indices
     is_absorbed: Mask
 
@@ -34,16 +33,14 @@ class Groups(NamedTuple):
 def group_splits(tree: Tree, is_split: Mask) -> Groups:
     """Group the splits of the tree that is left when only those in `is_split` are made."""
     size = tree.node_count
-    gain = tree.gains() / tree.weighted_n_node_samples[0]
-    groups = Groups(gain, np.ones(size, np.int64), np.zeros(size, np.bool_))
+    groups = Groups(tree.gains(), np.ones(size, np.int64), np.zeros(size, np.bool_))
     _group(is_split, tree.children_right, groups, np.full((3, size), _NONE))
     return groups
 
 
 def worth_their_cost(tree: Tree, groups: Groups, alpha: float) -> Mask:
     """Return which splits survive at `alpha`, provided that their ancestors do."""
-    share = tree.weighted_n_node_samples / tree.weighted_n_node_samples[0]
-    return groups.alphas() > alpha + TIE * share * tree.impurity
+    return groups.alphas() > alpha + TIE * tree.losses()
 
 
 def pruning_path(tree: Tree) -> tuple[Vector, Vector]:
@@ -52,16 +49,14 @@ def pruning_path(tree: Tree) -> tuple[Vector, Vector]:
     groups = group_splits(tree, is_split)
     heads = np.flatnonzero(is_split & ~groups.is_absorbed)
     heads = heads[np.argsort(groups.alphas()[heads], kind="stable")]
-    weight = tree.weighted_n_node_samples
-    unpruned = (tree.impurity * weight)[~is_split].sum() / weight[0]
+    unpruned = tree.losses()[~is_split].sum()
     return np.r_[0.0, groups.alphas()[heads]], np.cumsum(np.r_[unpruned, groups.gain[heads]])
 
 
 def best_first(tree: Tree, is_split: Mask, n_leaves: int) -> Mask:
     """Return the splits made by always taking the largest gain, until there are `n_leaves`."""
-    gains = tree.gains()
     # Whole multiples of the tolerance, so that rounding does not settle ties.
-    ranks = -np.round(gains / (TIE * gains.sum() or 1.0))
+    ranks = -np.round(tree.gains() / (TIE * tree.impurity[0] or 1.0))
     made = np.zeros(tree.node_count, np.bool_)
     frontier = [(ranks[0], 0)] if is_split[0] else []
     while frontier and n_leaves > 1:
@@ -88,14 +83,16 @@ def cut_back(tree: Tree, is_split: Mask) -> Tree:
     if len(kept) == tree.node_count:
         return tree
     is_split = is_split[kept]
-    by_category = np.flatnonzero(is_split & np.isnan(tree.threshold[kept]))
-    subsets = [subset_keys(node, tree.subset(kept[node])) for node in by_category]
+    new_number = np.full(tree.node_count, _NONE)
+    new_number[kept[is_split]] = np.flatnonzero(is_split)
+    node, code = subset_pairs(tree.nodes.subsets)
+    stays = new_number[node] != _NONE
     return Tree(
         Nodes(
             feature=np.where(is_split, tree.feature[kept], LEAF),
             threshold=np.where(is_split, tree.threshold[kept], LEAF),
             missing_go_to_left=tree.missing_go_to_left[kept] & is_split,
-            subsets=np.concatenate([np.empty(0, np.int64), *subsets]),
+            subsets=subset_keys(new_number[node[stays]], code[stays]),
             impurity=tree.impurity[kept],
             n_node_samples=tree.n_node_samples[kept],
             weighted_n_node_samples=tree.weighted_n_node_samples[kept],

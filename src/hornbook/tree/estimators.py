@@ -106,6 +106,12 @@ class DecisionTreeClassifier(DecisionTree, Classifier):
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
 
+    @property
+    def n_classes_(self) -> int:
+        """The number of classes."""
+        self._require_fitted()
+        return len(self.classes_)
+
     def predict(self, X: Any) -> Array:
         """Return the heaviest class in each row's leaf; of several, the first."""
         leaves, shares = self.apply(X), self._nodes.value
@@ -224,6 +230,8 @@ class DecisionTreeRegressor(DecisionTree, Regressor):
 
     def _objective(self, targets: Array, weights: Vector) -> Objective:
         unit = binary_scale(targets)
+        if not 1e-150 < unit < 1e150:
+            raise ValueError(f"y is of size {unit:.0e}, whose square no float holds: rescale it.")
         return Objective(deviations(targets / unit, weights), unit * unit, value_unit=unit)
 
     def _node_outputs(self, tree: Tree, nodes: Indices) -> Array:

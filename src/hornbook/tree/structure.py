@@ -54,6 +54,11 @@ def subset_keys(nodes: Indices, codes: Array) -> Indices:
     return nodes.astype(np.int64) << _CODE_BITS | codes.astype(np.int64)
 
 
+def subset_pairs(keys: Indices) -> tuple[Indices, Indices]:
+    """Undo `subset_keys`."""
+    return np.divmod(keys, 1 << _CODE_BITS)
+
+
 def check_nodes(nodes: Nodes, n_outputs: int, n_categories: Array) -> None:
     """Raise a StateError unless stored nodes make one tree over these columns."""
     is_split = nodes.feature >= 0
@@ -63,7 +68,7 @@ def check_nodes(nodes: Nodes, n_outputs: int, n_categories: Array) -> None:
     require(nodes.value.shape[1] == n_outputs, "the nodes' values have the wrong width")
     n_codes = np.where(is_split, n_categories[np.maximum(nodes.feature, 0)], -1)
     require((np.isnan(nodes.threshold) == (n_codes >= 0)).all(), "a split does not suit its column")
-    node, code = np.divmod(nodes.subsets, 1 << _CODE_BITS)
+    node, code = subset_pairs(nodes.subsets)
     require(((node >= 0) & (node < len(is_split))).all(), "a subset belongs to no node")
     require((code < n_codes[node]).all(), "a subset holds an unknown category")
     require((np.diff(nodes.subsets) > 0).all(), "the subsets are out of order")
@@ -109,9 +114,13 @@ class Tree:
         first, end = self.nodes.subsets.searchsorted(ends)
         return self.nodes.subsets[first:end] - ends[0]
 
+    def losses(self) -> Vector:
+        """Return each node's impurity, times its share of the weight."""
+        return self.weighted_n_node_samples / self.weighted_n_node_samples[0] * self.impurity
+
     def gains(self) -> Vector:
-        """Return each split's fall in impurity times weight; 0 at a leaf."""
-        loss = self.impurity * self.weighted_n_node_samples
+        """Return each split's fall in impurity, times its share of the weight; 0 at a leaf."""
+        loss = self.losses()
         gains = loss - loss[self.children_left] - loss[self.children_right]
         return np.where(self.feature == LEAF, 0.0, np.maximum(gains, 0.0))
 
@@ -185,7 +194,7 @@ def _descend(routes: _Routes, X: Matrix, nodes: Indices, moving: Indices) -> Non
 
 
 @jit(inline=True)
-def _holds(keys: Indices, key: int) -> bool:
+def _holds(keys: Indices, key: np.int64) -> bool:
     low, count = 0, len(keys)
     while count > 1:
         half = count >> 1
