@@ -8,6 +8,7 @@ import pytest
 
 import hornbook
 from hornbook.analysis.sequences import Notation, read_sequences, score_sequences, study_sequences
+from hornbook.analysis.sequences.study import MOST_SYMBOLS, check_size
 from hornbook.errors import InputError
 from hornbook.modelfile import SequenceModel
 from hornbook.sequence import bits_per_symbol
@@ -159,3 +160,9 @@ def test_a_damaged_notation_is_refused(reading):
     tree = study_sequences(read_sequences(written(LINES), Notation())).model.estimator
     with pytest.raises(InputError, match="not a model that"):
         score_sequences(SequenceModel(tree, reading), "in.txt")
+
+
+def test_too_many_symbols_are_refused_at_any_depth():
+    check_size(MOST_SYMBOLS, depth=6)
+    with pytest.raises(InputError, match="the limit is 40,000,000"):
+        check_size(MOST_SYMBOLS + 1, depth=1)

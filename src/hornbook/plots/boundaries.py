@@ -48,7 +48,8 @@ def plot_decision_regions(
         for index, name in enumerate(classes):
             # Shapes tell the classes apart in grey print, and once the colours repeat.
             style: Any = {"marker": _MARKERS[index % len(_MARKERS)], "color": inks[index]}
-            ax.scatter(*points[y == name].T, s=size, linewidths=0, label=label(name), **style)
+            across, up = points[y == name].T
+            ax.scatter(across, up, size, linewidths=0, label=label(name), **style)
         if len(classes) <= len(PALETTE):
             ax.legend(fontsize="small", loc="upper right", handletextpad=0)
     if nw.dependencies.is_into_dataframe(X):
@@ -71,7 +72,8 @@ def plot_support_vectors(model: Any, X: Any, y: Any, *, ax: Axes | None = None) 
         decisions = model.decision_function(grid).reshape(len(up), len(across))
         lines: Any = {"linestyles": ["dashed", "solid", "dashed"], "linewidths": [0.7, 1.3, 0.7]}
         ax.contour(across, up, decisions, [-1, 0, 1], colors=INK, **lines)
-    ax.scatter(*points[model.support_].T, s=70, facecolors="none", edgecolors=INK, linewidths=0.7)
+    across, up = points[model.support_].T
+    ax.scatter(across, up, 70, facecolors="none", edgecolors=INK, linewidths=0.7)
     return ax
 
 

@@ -48,9 +48,8 @@ def plot_labelings(family: Family, points: Any, *, ax: Axes | None = None) -> Ax
         frame = GREY if labels in possible else ORANGE
         ax.add_patch(Rectangle((x, y), 1, 1, fill=False, edgecolor=frame, linewidth=0.8))
         inks = [BLUE if sign > 0 else "white" for sign in labels]
-        ax.scatter(
-            *(spots + np.array([x, y])).T, s=22, c=inks, edgecolors=INK, linewidths=0.7, zorder=3
-        )
+        across, up = x + spots[:, 0], y + spots[:, 1]
+        ax.scatter(across, up, 22, inks, edgecolors=INK, linewidths=0.7, zorder=3)
     ax.set(xlim=(-0.04, x + 1.04), ylim=(y - 0.04, 1.04), aspect="equal")
     ax.set_title(f"{len(possible)} of {2 ** len(places)} labellings", size="medium")
     ax.set_axis_off()

@@ -23,6 +23,7 @@ from hornbook.sequence._symbols import encode, is_start
 
 # Up to this count, a product is quicker than two log-gamma functions.
 _FEW = 8
+# The simple operations that a row takes at each level.
 _ROW_COST = 16
 
 

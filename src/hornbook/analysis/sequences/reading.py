@@ -90,7 +90,7 @@ def read_sequences(
     """Read a file, gzipped or not. `groups` are definitions such as ``vowel=aeiouy``."""
     text, encoding = read_text(path, encoding, MOST_CHARACTERS)
     # str.splitlines would also break at form feeds, and so miscount the lines.
-    numbered = enumerate(map(str.strip, re.split(r"\r*\n|\r", text)), start=1)
+    numbered = enumerate(map(str.strip, re.split(r"\r{0,2}\n|\r", text)), start=1)
     records = [Record(number, line, line) for number, line in numbered if line]
     if records and re.fullmatch(r"sep=\W?", records[0].text):
         del records[0]  # A hint to spreadsheets.

@@ -20,7 +20,8 @@ from hornbook.sequence import PredictionSuffixTree, SuffixRule, contexts, markov
 
 N_FOLDS = 5
 MOST_DEPTH = 64
-MOST_CONTEXT_SYMBOLS = 200_000_000
+MOST_SYMBOLS = 40_000_000
+MOST_CONTEXT_SYMBOLS = 240_000_000
 _LONGEST_STRETCH = 1000
 # Beyond this many symbols, folds take turns, so that memory does not grow with the cores.
 _MOST_SIDE_BY_SIDE = 3_000_000
@@ -109,6 +110,8 @@ def check_size(n_symbols: int, depth: int) -> None:
     """Refuse contexts that would take too much memory."""
     if depth > MOST_DEPTH:
         raise InputError(f"--depth may be up to {MOST_DEPTH}, not {depth}.")
+    if n_symbols > MOST_SYMBOLS:
+        raise InputError(f"The file has {n_symbols:,} symbols, and the limit is {MOST_SYMBOLS:,}.")
     if n_symbols * depth > MOST_CONTEXT_SYMBOLS:
         raise InputError(
             f"{n_symbols:,} symbols at depth {depth} are too many: their product may be up to "
