@@ -1,17 +1,21 @@
 """`hornbook sequence`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from hornbook.cli import options
-from hornbook.cli.folder import check_folder, make_folder
+from hornbook.cli.folder import (
+    MODEL,
+    REPORT,
+    RESULTS,
+    check_folder,
+    make_folder,
+    save_run,
+    say_what_is_next,
+)
 from hornbook.cli.progress import showing_progress
-from hornbook.report.console import say, say_command
-
-MODEL, RESULTS, REPORT = "model.hornbook", "results.json", "report.html"
 
 
 def sequence(
@@ -52,7 +56,6 @@ def sequence(
     check_folder(output, [MODEL, RESULTS, REPORT], force)
 
     from hornbook.analysis.sequences import Notation, read_sequences, study_sequences
-    from hornbook.modelfile import save
     from hornbook.report.sequences import print_study, study_page
     from hornbook.tables.writing import whole_file
 
@@ -74,21 +77,13 @@ def sequence(
             n_jobs=jobs,
             progress=progress,
         )
-        folder = make_folder(output, file)
-        results = json.dumps({**study.to_dict(), "output": str(folder)}, indent=2)
-        save(study.model, folder / MODEL, force=force)
-        with whole_file(folder / RESULTS, force=force) as results_file:
-            results_file.write(f"{results}\n".encode())
-        (folder / REPORT).unlink(missing_ok=True)
+        saved = save_run(make_folder(output, file), study.model, study.to_dict(), force)
         if report:
-            with whole_file(folder / REPORT) as page:
+            with whole_file(saved.folder / REPORT) as page:
                 page.write(study_page(study, file.name).encode(errors="replace"))
 
     if as_json:
-        print(results)
-        return
-    print_study(study)
-    say()
-    say(f"Saved the model, results{' and report' if report else ''} in {folder}")
-    say("Next:")
-    say_command("hornbook", "predict", folder / MODEL, file)
+        print(saved.results)
+    else:
+        print_study(study)
+        say_what_is_next(saved, file)
