@@ -74,7 +74,9 @@ CASES = [
         # liblinear penalises an intercept, so only without one is the objective the same.
         contestants={
             OURS: fits(OUR_LOGISTIC, fit_intercept=False, tol=1e-4),
-            SKLEARN: fits(THEIR_LOGISTIC, fit_intercept=False, solver="liblinear", dual=True, tol=1),
+            SKLEARN: fits(
+                THEIR_LOGISTIC, fit_intercept=False, solver="liblinear", dual=True, tol=1
+            ),
         },
         loss=logistic_objective,
         loss_name="objective",

@@ -133,6 +133,25 @@ def test_values_too_large_to_square_are_refused(model):
         model.fit(X * 1e200, y)
 
 
+@pytest.mark.parametrize("unpenalised", [LinearRegression(), LogisticRegression(C=np.inf)])
+def test_values_too_small_to_square_are_refused_where_they_count(unpenalised):
+    X, y = table()
+    with pytest.raises(ValueError, match=r"Column 2 .* underflow"):
+        unpenalised.fit(X * [1, 1, 1e-200, 1], y)
+
+
+@pytest.mark.parametrize("labels", [list("abcd"), range(4)])
+def test_the_columns_of_a_frame_are_noted_and_checked(labels):
+    X, y = table()
+    frame = pd.DataFrame(X, columns=labels).astype({labels[0]: int, labels[1]: bool})
+    model = Ridge().fit(frame, y)
+    assert_array_equal(model.coef_, Ridge().fit(frame.to_numpy(float), y).coef_)
+    if hasattr(model, "feature_names_in_"):
+        with pytest.raises(ValueError, match="feature names should match"):
+            model.predict(frame[labels[::-1]])
+    assert not hasattr(model.fit(X, y), "feature_names_in_")
+
+
 def test_blocks_may_lack_a_class_and_travel_between_processes(model, monkeypatch):
     X, y = table()
     expected = clone(model).fit(X, y).coef_

@@ -16,7 +16,7 @@ from scipy.sparse import issparse
 
 from hornbook._numerics.sparse import sparse_rows
 from hornbook._runtime.arrays import Array, Indices, Vector, frozen
-from hornbook._runtime.threads import BLOCK_COST, parallel_reduce
+from hornbook._runtime.threads import BLOCK_COST, checkpoint, parallel_reduce
 
 Summary = TypeVar("Summary")
 
@@ -107,6 +107,7 @@ class LocalRows(NamedTuple):
         """Merge ``summarise(block, *arguments)`` over the blocks, in order."""
         cuts = self.cuts(effort, summary_size)
         if len(cuts) == 1:
+            checkpoint()
             return summarise(self.block(cuts[0]), *arguments)
         return parallel_reduce(lambda rows: summarise(self.block(rows), *arguments), cuts, merge)
 

@@ -37,6 +37,18 @@ class LinearModel(Estimator):
                 "rescale it to magnitudes below 1e150."
             ) from None
 
+    def _refuse_vanishing(self, X: Any) -> None:
+        """Refuse a column whose squares underflow: without a penalty, it would still count."""
+        if issparse(X):
+            return
+        sample = np.abs(X[:: 1 + len(X) // 32]).max(axis=0).astype(np.float64)
+        for column in np.flatnonzero((sample > 0) & (sample < 1e-150)):
+            if np.abs(X[:, column]).max() < 1e-150:
+                raise ValueError(
+                    f"Column {column} holds only values whose squares underflow: "
+                    "rescale it to magnitudes above 1e-150."
+                )
+
     def _map_scores(
         self, X: Any, slopes: Matrix, intercepts: Vector, finish: Callable[[Matrix], Array]
     ) -> Array:

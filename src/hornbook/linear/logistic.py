@@ -14,6 +14,7 @@ from hornbook._estimator.inputs import check_features, weights_or_ones
 from hornbook._estimator.labels import check_labels, require_two_classes
 from hornbook._estimator.parameters import CLASS_WEIGHT, FLAG, Rule, real, whole
 from hornbook._estimator.profile import Profile
+from hornbook._estimator.settings import varied
 from hornbook._estimator.state import Field, Maybe, Numbers, Record, Scalar, require
 from hornbook._numerics.rows import LocalRows
 from hornbook._runtime.arrays import Array, Matrix
@@ -213,6 +214,8 @@ class LogisticRegression(Classifier, LinearModel):
         weights = weights_or_ones(weights, n_rows)
         penalties = [Penalty((1 - self.l1_ratio) / C, self.l1_ratio / C) for C in strengths]
         limits = Limits(self.tol, self.max_iter)
+        if math.inf in strengths:
+            self._refuse_vanishing(X)
 
         with self._watching_for_non_finite(X):
             space = None
@@ -256,7 +259,7 @@ class LogisticRegression(Classifier, LinearModel):
         if any(setting.keys() - {"C"} for setting in settings):
             yield from super()._tuning_path(X, y, X_test, settings)
             return
-        strengths = [setting.get("C", self.C) for setting in settings]
+        strengths = [varied(self, **setting).C for setting in settings]
         rising = sorted(set(strengths))
         fits = dict(zip(rising, self._solve(X, y, None, rising)[1], strict=True))
         for C in strengths:

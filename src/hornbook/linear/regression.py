@@ -17,6 +17,7 @@ from hornbook._estimator.base import Regressor, Setting, fitted, fitting
 from hornbook._estimator.inputs import check_features, check_targets, check_weights, weights_or_ones
 from hornbook._estimator.parameters import ARRAY, FLAG, NONE, Rule, check_value, one_of, real, whole
 from hornbook._estimator.profile import Profile
+from hornbook._estimator.settings import varied
 from hornbook._estimator.state import Field, Maybe, Numbers, Record, Scalar, require
 from hornbook._numerics.rows import LocalRows
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
@@ -108,6 +109,8 @@ class _LeastSquaresModel(MultiOutputMixin, Regressor, LinearModel):
     ) -> list[LeastSquares]:
         n_rows, width = X.shape
         rows = LocalRows(X, targets, weights)
+        if not all(alphas):
+            self._refuse_vanishing(X)
         with self._watching_for_non_finite(X):
             if width <= (_WIDEST_SPARSE_GRAM if issparse(X) else n_rows):
                 return list(solve_directly(rows, self.fit_intercept, alphas, **options))
@@ -365,10 +368,10 @@ class Ridge(_LeastSquaresModel):
         self, X: Array, y: Array, X_test: Array, settings: Sequence[Setting]
     ) -> Iterator[Array]:
         """Solve for every alpha from one Gram matrix."""
-        alphas = [setting.get("alpha", self.alpha) for setting in settings]
         if y.ndim > 1 or any(setting.keys() - {"alpha"} for setting in settings):
             yield from super()._tuning_path(X, y, X_test, settings)
             return
+        alphas = [varied(self, **setting)._alphas(1)[0] for setting in settings]
         weights = weights_or_ones(None, len(y))
         # Held-out scores cannot tell eight right digits from more.
         fits = self._solve(X, y[:, None].astype(np.float64), weights, alphas, precision=1e-8)
