@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from hornbook.cli import compare, learners, predict, sequence
+from hornbook.cli import cluster, compare, learners, predict, sequence
 from hornbook.errors import InputError
 from hornbook.report.console import complain
 
@@ -20,7 +20,13 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (compare.compare, predict.predict, sequence.sequence, learners.learners):
+for command in (
+    compare.compare,
+    predict.predict,
+    cluster.cluster,
+    sequence.sequence,
+    learners.learners,
+):
     app.command()(command)
 
 

@@ -37,7 +37,7 @@ from hornbook.cluster._centres.screening import label_and_measure, label_rows
 from hornbook.cluster._centres.seeding import Seeder, local_search
 from hornbook.cluster.variation import Variation
 
-_VARIATION = {
+_VARIATION: dict[str, Field] = {
     "total": Scalar(float),
     "within": Numbers("clusters"),
     "between": Scalar(float),
@@ -202,7 +202,7 @@ class _Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
             len(centres) and np.isfinite(centres).all(), "cluster_centers_ is empty or not finite"
         )
         require(len(history), "inertia_history_ is empty")
-        self.cluster_centers_ = np.require(centres, requirements="CW")
+        self.cluster_centers_ = np.require(centres, requirements=["C", "W"])
         self.n_clusters_ = self._n_features_out = len(centres)
         self.inertia_, self.n_iter_ = float(history[-1]), len(history) - 1
 
@@ -255,7 +255,7 @@ class KMeans(_Centres):
     """
 
     profile = Profile(
-        kind="unsupervised",
+        kind="clustering",
         loss="squared distance from the centre",
         shape="convex cells",
         fitting="Lloyd's iteration with means",

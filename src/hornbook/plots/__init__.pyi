@@ -6,6 +6,11 @@ from .boundaries import plot_decision_regions as plot_decision_regions
 from .boundaries import plot_support_vectors as plot_support_vectors
 from .boundaries import plot_svm_margins as plot_svm_margins
 from .capacity import plot_labelings as plot_labelings
+from .clusters import plot_cluster_profiles as plot_cluster_profiles
+from .clusters import plot_clusters as plot_clusters
+from .clusters import plot_dendrogram as plot_dendrogram
+from .clusters import plot_k_evidence as plot_k_evidence
+from .clusters import plot_variation as plot_variation
 from .comparison import plot_gaps as plot_gaps
 from .comparison import plot_importance as plot_importance
 from .comparison import plot_tuning as plot_tuning

@@ -145,7 +145,7 @@ def _carry_each(drift: Array, bounds: Bounds, doubtful: Indices) -> int:
             other = lower[row, centre] = (lower[row, centre] - drift[centre]) * _SHRINK
             n_clear = np.int32(n_clear + (own < other))
         doubtful[np.uint64(n_doubtful)] = row
-        n_doubtful += n_clear < len(drift) - 1
+        n_doubtful += int(n_clear) < len(drift) - 1
     return n_doubtful
 
 
@@ -198,8 +198,8 @@ def _settle(X: Array, move: Move, bounds: Bounds, doubtful: Indices, values: Arr
     rivals, squares = np.empty(len(copies), np.intp), np.empty(len(copies))
     n_doubtful = 0
     for place in range(len(doubtful)):
-        row = np.intp(doubtful[place])
-        label = np.intp(labels[row])
+        row = doubtful[place]
+        label = labels[row]
         for column in range(X.shape[1]):
             values[column] = X[np.uint64(row), column]
         prefetch_row(X, doubtful[min(place + 2, len(doubtful) - 1)])

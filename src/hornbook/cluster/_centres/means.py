@@ -23,7 +23,7 @@ from hornbook.cluster._centres.screening import Screen, relabel, worth_screening
 
 # A tally has a row for each cluster: the weighted sum of the gaps, and then these three.
 _SQUARES, _WEIGHT, _COUNT = -3, -2, -1
-_NO_LABELS = np.empty(0, np.int32)
+_NO_LABELS: Indices = np.empty(0, np.int32)
 _WIDE = 48
 _MAPPED_BOUNDS_BYTES = 1 << 27
 

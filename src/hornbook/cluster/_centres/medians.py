@@ -59,7 +59,7 @@ class Medians:
     def assign(self, centres: Matrix) -> Step:
         """Give each row to its nearest centre."""
         labels, costs, _ = nearest(MANHATTAN, self._panels, len(self._weights), centres)
-        sizes = np.bincount(labels, self._weights, len(centres))
+        sizes = np.bincount(labels, self._weights, len(centres)).astype(np.float64)
         medians = centres.T.copy()
 
         def sweep(columns: slice) -> None:

@@ -98,8 +98,12 @@ def _leaders_in(
 
 
 def _leaders_of(left: _Leaders, right: _Leaders) -> _Leaders:
-    rows, importances, priorities = map(np.concatenate, zip(left[:3], right[:3], strict=True))
-    return _Leaders(rows, importances, priorities, left.size).cut()
+    return _Leaders(
+        np.concatenate([left.rows, right.rows]),
+        np.concatenate([left.importances, right.importances]),
+        np.concatenate([left.priorities, right.priorities]),
+        left.size,
+    ).cut()
 
 
 def _rows_in(block: Block, rows: Indices) -> list[Sample]:

@@ -146,7 +146,7 @@ def label_rows(metric: Metric, X: Array, centres: Matrix) -> Indices:
     A row at no finite distance from any centre, as one with a NaN is, raises a ValueError.
     """
     labels = np.empty(len(X), np.int32)
-    screened = metric.power == 2 and worth_screening(*X.shape, len(centres))
+    screened = metric.power == 2 and worth_screening(len(X), X.shape[1], len(centres))
     screen = Screen.of(centres) if screened else None
 
     def label(rows: slice) -> None:

@@ -1,0 +1,87 @@
+"""`hornbook cluster`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from hornbook.cli import options
+from hornbook.cli.folder import MODEL, REPORT, RESULTS, check_folder, make_folder, save_run, say_what_is_next
+from hornbook.cli.progress import showing_progress
+from hornbook.cli.reading import reads_table
+from hornbook.errors import InputError
+from hornbook.report.console import say
+
+if TYPE_CHECKING:
+    from hornbook.tables import ReadOptions
+
+ROWS = "clusters.csv"
+MOST_CLUSTERS, MOST_TRIED = 1000, 200
+
+
+@reads_table
+def cluster(
+    file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, xlsx or Parquet.")],
+    k: Annotated[
+        int | None,
+        Option("--k", min=1, max=MOST_CLUSTERS, metavar="N", help="Clusters. [default: chosen]"),
+    ] = None,
+    method: Annotated[
+        Literal["kmeans", "kmedians", "ward", "single", "complete", "average"],
+        Option(help="Around centres, or by one of four linkages."),
+    ] = "kmeans",
+    max_k: Annotated[
+        int | None, Option(min=2, max=MOST_TRIED, metavar="N", help="The largest k to try.")
+    ] = None,
+    drop: options.Drop = None,
+    scale: Annotated[
+        bool, Option("--scale/--no-scale", help="Give each column of numbers the same spread.")
+    ] = True,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    as_json: options.Json = False,
+    output: options.Output = None,
+    force: options.Force = False,
+    report: options.Report = True,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Find groups of like rows, say how many there are, and describe them."""
+    check_folder(output, [ROWS, MODEL, RESULTS, REPORT], force)
+    if output and (output / ROWS).exists() and file.exists() and file.samefile(output / ROWS):
+        raise InputError(f"{file} would be overwritten by its own result: choose another --output.")
+
+    from hornbook.analysis.clustering import cluster_table
+    from hornbook.cli.rows import write_rows
+    from hornbook.report.clustering_text import print_clustering
+
+    with showing_progress() as progress:
+        clustering = cluster_table(
+            file,
+            k,
+            method=method,
+            max_k=max_k,
+            drop=drop or (),
+            scale=scale,
+            seed=seed,
+            n_jobs=jobs,
+            reading=reading,
+            progress=progress,
+        )
+        progress("Writing the rows")
+        folder = make_folder(output, file)
+        write_rows(file, reading, folder / ROWS, force, {"cluster": clustering.labels + 1})
+        saved = save_run(folder, clustering.model, clustering.to_dict(), force)
+        if report:
+            from hornbook.report.clustering_page import write_report
+
+            progress("Writing the report")
+            write_report(clustering, folder / REPORT, source=file.name)
+
+    if as_json:
+        print(saved.results)
+        return
+    print_clustering(clustering)
+    if clustering.suggested_k == 1 and not k and clustering.runner_up:
+        say(f"To split the rows anyway, add --k {clustering.runner_up}.")
+    say_what_is_next(saved, file, "labelled rows")
