@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from hornbook.cli import options
-from hornbook.cli.folder import MODEL, REPORT, RESULTS, check_folder, make_folder, save_run, say_what_is_next
+from hornbook.cli.folder import (
+    MODEL,
+    REPORT,
+    RESULTS,
+    check_folder,
+    make_folder,
+    save_run,
+    say_what_is_next,
+)
 from hornbook.cli.progress import showing_progress
 from hornbook.cli.reading import reads_table
 from hornbook.errors import InputError
