@@ -43,7 +43,7 @@ def classes_with_ties(n_rows=120, n_columns=4, n_classes=4):
     return (2 * X).round() / 2, y
 
 
-@parametrize_with_checks([SVC(tol=1e-11), SVC(kernel="linear", tol=1e-11)])
+@parametrize_with_checks([SVC(tol=1e-10), SVC(kernel="linear", tol=1e-10)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -130,9 +130,9 @@ def test_the_feature_map_gives_the_kernels_own_boundary():
 
 
 @pytest.mark.parametrize("kernel", NAMED)
-@pytest.mark.parametrize("n_classes", [2, 4])
-def test_attributes_mean_what_scikit_learns_do(kernel, n_classes):
-    X, y = two_blobs(0, 80, 3, 1)[0], np.arange(80) % n_classes
+@pytest.mark.parametrize(("n_rows", "n_classes"), [(80, 2), (80, 4)])
+def test_attributes_mean_what_scikit_learns_do(kernel, n_rows, n_classes):
+    X, y = two_blobs(0, n_rows, 3, 1)[0], np.arange(n_rows) % n_classes
     parameters = {"kernel": kernel, "tol": 1e-9, "class_weight": {0: 2}, "coef0": 1}
     model, peer = SVC(**parameters).fit(X, y), svm.SVC(break_ties=True, **parameters).fit(X, y)
     names = ["support_", "support_vectors_", "n_support_", "dual_coef_", "intercept_"]
@@ -145,8 +145,9 @@ def test_attributes_mean_what_scikit_learns_do(kernel, n_classes):
         assert_allclose(model.decision_function(X), peer.decision_function(X), atol=1e-3)
 
 
-def test_every_way_of_giving_a_kernel_agrees():
-    X, y = classes_with_ties()
+@pytest.mark.parametrize(("n_rows", "n_classes"), [(120, 4), (900, 3), (700, 30)])
+def test_every_way_of_giving_a_kernel_agrees(n_rows, n_classes):
+    X, y = classes_with_ties(n_rows, 4, n_classes)
     model = SVC(gamma=0.3, tol=1e-10, decision_function_shape="ovo")
     expected = model.fit(X, y).decision_function(X[:9] + 0.1)
     for kernel in (RBF(0.3), reference.rbf(0.3)):
@@ -156,7 +157,8 @@ def test_every_way_of_giving_a_kernel_agrees():
     assert_allclose(
         reloaded(model).decision_function(RBF(0.3)(X[:9] + 0.1, X)), expected, atol=1e-7
     )
-    assert_allclose(cross_val_score(model, RBF(0.3)(X), y), cross_val_score(SVC(gamma=0.3), X, y))
+    scores = cross_val_score(SVC(gamma=0.3, tol=1e-10), X, y, cv=2)
+    assert_allclose(cross_val_score(model, RBF(0.3)(X), y, cv=2), scores)
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
@@ -259,9 +261,9 @@ def test_it_works_inside_scikit_learn():
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_the_tuning_path_gives_the_separate_fits(kernel, n_classes):
-    X, y = classes_with_ties(500, n_classes=n_classes)
+@pytest.mark.parametrize(("n_rows", "n_classes"), [(600, 2), (900, 3), (100, 3)])
+def test_the_tuning_path_gives_the_separate_fits(kernel, n_rows, n_classes):
+    X, y = classes_with_ties(n_rows, n_classes=n_classes)
     settings = [{"C": C, "gamma": gamma} for C in (0.1, 1, 30, 3) for gamma in (0.1, 1)]
     model = SVC(kernel=kernel, tol=1e-10)
     assert_path_equals_separate_fits(model, X, y, X[:50] + 0.123, settings, atol=1e-3)

@@ -15,7 +15,7 @@ from benchmarks.data import numeric_table, two_classes
 from benchmarks.text import documents
 from hornbook import SVC
 from hornbook.kernels import RBF, Polynomial
-from hornbook.svm import rounds, screening
+from hornbook.svm import rounds, screening, small_pairs
 from tests.reference import svm as reference
 from tests.support import two_blobs
 
@@ -27,6 +27,12 @@ KERNELS = {
     "Polynomial": ({"kernel": Polynomial([0, 1, 4])}, reference.polynomial([0, 1, 4])),
     "function": ({"kernel": reference.rbf(0.3)}, reference.rbf(0.3)),
 }
+
+
+@pytest.fixture(params=["small pairs first", "general solvers alone"])
+def _either_route(request, monkeypatch):
+    if request.param == "general solvers alone":
+        monkeypatch.setattr(small_pairs, "MOST_ROWS", 0)
 
 
 def assert_feasible(model, y, weights=1.0):
@@ -50,6 +56,7 @@ def assert_certified(model, X, y, kernel, weights=1.0):
 @pytest.mark.parametrize("name", KERNELS)
 @pytest.mark.parametrize("C", [0.01, 1, 300])
 @pytest.mark.parametrize("has_bias", [True, False])
+@pytest.mark.usefixtures("_either_route")
 def test_soft_margin_matches_a_qp_solver(name, C, has_bias):
     parameters, kernel = KERNELS[name]
     X, y = two_blobs(0, 70, 3, 1)
@@ -129,6 +136,7 @@ def test_screening_tall_data_changes_nothing(monkeypatch, has_bias, rarity):
 @pytest.mark.parametrize("has_bias", [True, False])
 @pytest.mark.parametrize("C", [0.001, 1, np.inf])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.usefixtures("_either_route")
 def test_wide_data_matches_a_qp_solver(form, C, has_bias):
     X, y = two_blobs(0, 60, 400, 0.2)
     X[X < 1] = 0
@@ -158,6 +166,18 @@ def test_millions_of_sparse_columns(has_bias):
     assert sparse.issparse(model.coef_)
     values = (X @ model.coef_.T).toarray()[:, 0] + model.intercept_
     assert_allclose(model.decision_function(X), values, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["linear", "rbf"])
+def test_many_small_classes_of_uneven_sizes(name):
+    parameters, kernel = KERNELS[name]
+    random = default_rng(0)
+    y = random.permutation(np.repeat(np.arange(20), random.integers(1, 90, 20)))
+    X = (random.normal(size=(20, 3))[y] + random.normal(size=(len(y), 3))).round(1)
+    model = SVC(**parameters).fit(X, y)
+    primal, dual = reference.summed_over_pairs(model, X, y, kernel)
+    assert model.objective_ == pytest.approx(primal)
+    assert (primal - dual) / primal <= model.duality_gap_ <= 1e-3
 
 
 def test_few_sparse_columns_give_the_dense_answer():

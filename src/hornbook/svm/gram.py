@@ -16,6 +16,7 @@ from hornbook._numerics.kernel_sum import (
     fill_kernel_matrix,
 )
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
+from hornbook._runtime.jit import jit
 from hornbook._runtime.threads import checkpoint
 
 KernelFunction: TypeAlias = Callable[[Any, Any], Any]
@@ -134,7 +135,17 @@ def checked_values(kernel: KernelFunction, left: Array, right: Array) -> Matrix:
 
 def precomputed_gram(matrix: Array) -> Gram:
     """Return the Gram that reads its values from a matrix."""
-    return FunctionGram(lambda sources, targets: matrix[sources[:, None], targets])
+    matrix = frozen(matrix, matrix.dtype)
+    return FunctionGram(lambda sources, targets: _cells(matrix, sources, targets))
+
+
+@jit
+def _cells(matrix: Array, rows: Indices, columns: Indices) -> Matrix:
+    cells = np.empty((len(rows), len(columns)))
+    for row in range(len(rows)):
+        for column in range(len(columns)):
+            cells[row, column] = matrix[rows[row], np.uint64(columns[column])]
+    return cells
 
 
 def _pieces(n_rows: int, row_length: int) -> Iterator[slice]:

@@ -13,11 +13,19 @@ from scipy import sparse
 
 from hornbook._numerics.products import middle
 from hornbook._numerics.rows import LocalRows
-from hornbook._runtime.arrays import Matrix, Vector
+from hornbook._runtime.arrays import Array, Matrix, Vector
 from hornbook.kernels import Linear
-from hornbook.svm import coordinate_descent, decomposition, interior_point, low_rank, screening
+from hornbook.svm import (
+    coordinate_descent,
+    decomposition,
+    interior_point,
+    low_rank,
+    screening,
+    small_pairs,
+)
 from hornbook.svm.design import Design
 from hornbook.svm.gram import CompiledGram, precomputed_gram
+from hornbook.svm.pairs import Results, pair_numbers
 from hornbook.svm.problem import Problem, Solution, Stopping
 
 _FEW_COLUMNS = 300
@@ -26,7 +34,7 @@ _MOST_KEPT_COLUMNS = 256
 
 
 def solve(
-    X: Any, seed: int, problem: Problem, stopping: Stopping, start: Solution | None
+    X: Any, problem: Problem, stopping: Stopping, start: Solution | None, seed: int
 ) -> Solution:
     """Return a solution with its `weights`, for X dense or in CSR form."""
     if len(problem.rows) < X.shape[0]:
@@ -49,6 +57,24 @@ def solve(
         directly = interior_point.solve if n_columns <= n_rows else _solve_wide
         found = min(found, directly(design, problem, stopping), key=lambda each: each.gap)
     return found
+
+
+def solve_small(
+    X: Array, cost: float, stopping: Stopping, results: Results, weights: Matrix
+) -> None:
+    """Try every pair with `small_pairs`, and add their weights to `weights`."""
+    pairs = results.pairs
+    design = Design(X, _middle(X[pairs.members]) if pairs.has_bias else None)
+    gram = CompiledGram(Linear()._formula(), design.moved())
+    # People read a linear model's weights, so they get more digits than a prediction needs.
+    gap = min(stopping.gap, 1e-6) if stopping.thorough else stopping.gap
+    small_pairs.solve(gram, cost, stopping._replace(gap=gap), results)
+    results.gaps[results.gaps > gap] = np.inf
+    for code, numbers in enumerate(pair_numbers(pairs.n_classes)):
+        rows = pairs.rows_of(code)
+        weights[numbers] += results.coefficients[:, rows] @ gram.X[rows]
+    if design.origin is not None:
+        results.intercepts -= weights @ design.origin
 
 
 def _middle(X: Any) -> Vector:

@@ -18,8 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbook._runtime.arrays import Indices, Vector
-
-_ROUNDING = 1e-12
+from hornbook._runtime.jit import jit
 
 
 class Problem(NamedTuple):
@@ -71,15 +70,15 @@ class Solution(NamedTuple):
             return self.bias
         return self.bias - float(self.origin @ self.weights)
 
-    def scaled(self, factor: float) -> "Solution":
-        """Return the same boundary with a margin `factor` times narrower."""
-        return self._replace(
-            coefficients=factor * self.coefficients,
-            scores=factor * self.scores,
-            squared_norm=factor * factor * self.squared_norm,
-            weights=None if self.weights is None else factor * self.weights,
-            bias=factor * self.bias,
-        )
+
+class Verdict(NamedTuple):
+    """A model's quality, once it has its best bias and is multiplied by `factor`."""
+
+    factor: float
+    bias: float
+    squared_norm: float
+    objective: float
+    gap: float
 
 
 def certified(problem: Problem, model: Solution, dual_squared_norm: float) -> Solution:
@@ -87,23 +86,75 @@ def certified(problem: Problem, model: Solution, dual_squared_norm: float) -> So
 
     `dual_squared_norm` is ‖Σ βᵢ xᵢ‖², which is the model's own unless w was found apart from β.
     """
-    bias = _best_bias(problem, problem.signs - model.scores) if problem.has_bias else 0.0
-    margins = problem.signs * (model.scores + bias)
-    inside = margins < 1
-    objective = model.squared_norm / 2 + float(problem.costs[inside] @ (1 - margins[inside]))
-    factor = 1.0
-    if 0 < (least := float(margins.min())) < 1:
-        # At a high cost, it is cheaper to narrow the margin until no row is inside it.
-        clearing = (1 + _ROUNDING) / least
-        cleared = clearing * clearing * model.squared_norm / 2
-        if cleared < objective and (clearing * np.abs(model.coefficients) <= problem.costs).all():
-            factor, objective = clearing, cleared
-    model = model._replace(bias=bias)
+    factor, bias, squared_norm, objective, gap = assess(
+        problem, model.coefficients, model.scores, model.squared_norm, dual_squared_norm
+    )
     if factor != 1:
-        model = model.scaled(factor)
-    dual = float(problem.signs @ model.coefficients) - factor * factor * dual_squared_norm / 2
-    gap = abs((objective - dual) / objective) if 0 < abs(objective) < math.inf else math.inf
-    return model._replace(objective=objective, gap=gap, first_cost=problem.costs[0])
+        model = model._replace(
+            coefficients=factor * model.coefficients,
+            scores=factor * model.scores,
+            weights=None if model.weights is None else factor * model.weights,
+        )
+    return model._replace(
+        bias=bias,
+        squared_norm=squared_norm,
+        objective=objective,
+        gap=gap,
+        first_cost=problem.costs[0],
+    )
+
+
+@jit(allocates=False)
+def assess(
+    problem: Problem, coefficients: Vector, scores: Vector, norm: float, dual_norm: float
+) -> Verdict:
+    """Do the work of `certified`. The two norms are squared."""
+    bias = _best_bias(problem, scores) if problem.has_bias else 0.0
+    loss = total = fullest = 0.0
+    least_margin = np.inf
+    for row in range(len(scores)):
+        margin = problem.signs[row] * (scores[row] + bias)
+        loss += 0.0 if margin >= 1 else problem.costs[row] * (1 - margin)
+        least_margin = min(least_margin, margin)
+        total += abs(coefficients[row])
+        fullest = max(fullest, abs(coefficients[row]) / problem.costs[row])
+    factor, objective = 1.0, norm / 2 + loss
+    # At a high cost, it is cheaper to narrow the margin until no row is inside it.
+    clearing = (1 + 1e-12) / least_margin
+    if clearing > 1 and clearing * fullest < 1 and clearing * clearing * norm / 2 < objective:
+        factor, objective = clearing, clearing * clearing * norm / 2
+    gap = abs(1 - factor * (total - factor * dual_norm / 2) / objective)
+    gap = gap if gap < np.inf and objective < np.inf else np.inf
+    return Verdict(factor, factor * bias, factor * factor * norm, objective, gap)
+
+
+@jit(inline=True)
+def _best_bias(problem: Problem, scores: Vector) -> float:
+    """Return the b of least hinge loss; the middle one, if many are equally good.
+
+    Row i's loss bends at b = yᵢ − scoreᵢ. The slope starts at minus the cost of the positive
+    rows and rises by each row's cost at its bend, so b is a weighted quantile of the bends,
+    found by bisection. For a hard margin, any equal costs will do.
+    """
+    signs, costs = problem.signs, problem.costs
+    is_hard = costs[0] == np.inf
+    low, high, level = np.inf, -np.inf, 0.0
+    for row in range(len(scores)):
+        low, high = min(low, signs[row] - scores[row]), max(high, signs[row] - scores[row])
+        level += (signs[row] > 0) * (1.0 if is_hard else costs[row])
+    while low < high:
+        middle = low / 2 + high / 2
+        middle = middle if middle < high else low
+        risen, below, above = 0.0, low, high
+        for row in range(len(scores)):
+            bend = signs[row] - scores[row]
+            risen += (bend <= middle) * (1.0 if is_hard else costs[row])
+            below = max(below, bend if bend <= middle else low)
+            above = min(above, bend if bend > middle else high)
+        if abs(risen - level) <= 1e-10 * level:
+            return (below + above) / 2
+        low, high = (low, below) if risen > level else (above, high)
+    return low
 
 
 def balanced(problem: Problem, coefficients: Vector) -> Vector:
@@ -117,19 +168,3 @@ def balanced(problem: Problem, coefficients: Vector) -> Vector:
         # The free coefficients cannot take it up, so all those of the heavier class shrink.
         room = np.where(problem.signs * excess > 0, sizes, 0.0)
     return coefficients - room * (excess / room.sum())
-
-
-def _best_bias(problem: Problem, residuals: Vector) -> float:
-    """Return the b of least hinge loss; the middle one, if many are equally good.
-
-    Row i's loss bends at b = residualᵢ. The slope starts at minus the cost of the positive
-    rows and rises by each row's cost at its bend, so the best b is a weighted quantile.
-    """
-    positive = problem.signs > 0
-    if problem.is_hard:
-        return float(residuals[positive].max() + residuals[~positive].min()) / 2
-    order = np.argsort(residuals)
-    risen = np.cumsum(problem.costs[order])
-    level = problem.costs @ positive
-    first, last = np.searchsorted(risen[:-1], (level * (1 - _ROUNDING), level * (1 + _ROUNDING)))
-    return float(residuals[order[first]] + residuals[order[last]]) / 2

@@ -25,20 +25,35 @@ from hornbook._runtime.strips import STRIP_BYTES, full_like, load_strip, spread_
 from hornbook.svm.working_set import Dual, Survey
 
 # The rows of the scratch matrix. A barrier is 0 if the move is allowed, and infinite if not.
-_RESIDUALS, _RISE_BARRIER, _FALL_BARRIER, _DIAGONAL = range(4)
-_COEFFICIENTS, _LOWER, _UPPER = range(3)
+RESIDUALS, _RISE_BARRIER, _FALL_BARRIER, _DIAGONAL = range(4)
+COEFFICIENTS, LOWER, UPPER = range(3)
 
 
-class _Workspace(NamedTuple):
+class Workspace(NamedTuple):
+    """A small dual problem, padded to whole strips with rows whose bounds are both zero."""
+
     kernel: Array
     scratch: Array
     box: Matrix
 
+    @classmethod
+    def around(cls, kernel: Array) -> "Workspace":
+        """Return an empty problem for a `padded` square of kernel values."""
+        scratch = aligned_empty(4 * len(kernel), kernel.dtype).reshape(4, -1)
+        scratch.fill(0)
+        return cls(kernel, scratch, np.zeros((3, len(kernel))))
+
+
+@jit(inline=True)
+def free_of_balance(box: Matrix, spare: int) -> None:
+    """Drop the bias: a spare row, at the origin and unbounded, takes up any imbalance."""
+    box[LOWER, spare], box[UPPER, spare] = -np.inf, np.inf
+
 
 @jit(inline=True)
 def _set_barriers(scratch: Array, box: Matrix, row: int) -> None:
-    scratch[_RISE_BARRIER, row] = 0.0 if box[_COEFFICIENTS, row] < box[_UPPER, row] else np.inf
-    scratch[_FALL_BARRIER, row] = 0.0 if box[_COEFFICIENTS, row] > box[_LOWER, row] else np.inf
+    scratch[_RISE_BARRIER, row] = 0.0 if box[COEFFICIENTS, row] < box[UPPER, row] else np.inf
+    scratch[_FALL_BARRIER, row] = 0.0 if box[COEFFICIENTS, row] > box[LOWER, row] else np.inf
 
 
 @jit(inline=True)
@@ -57,8 +72,8 @@ def _move_and_find_riser(
     best, offsets = full_like(steps, -np.inf), full_like(steps, 0.0)
     for at in range(0, size, STRIP_BYTES // kernel.itemsize):
         change = load_strip(kernel, faller * size + at) - load_strip(kernel, riser * size + at)
-        residuals = fma(steps, change, load_strip(scratch, _RESIDUALS * size + at))
-        store(scratch, _RESIDUALS * size + at, residuals)
+        residuals = fma(steps, change, load_strip(scratch, RESIDUALS * size + at))
+        store(scratch, RESIDUALS * size + at, residuals)
         residuals -= load_strip(scratch, _RISE_BARRIER * size + at)
         offsets = where(residuals > best, full_like(steps, at), offsets)
         best = maximum(residuals, best)
@@ -69,12 +84,12 @@ def _move_and_find_riser(
 def _find_faller(scratch: Array, kernel: Array, riser: int, flattest: float) -> tuple[int, float]:
     """Return the partner of greatest gain, and the greatest violation."""
     size = kernel.shape[1]
-    top = spread_item(scratch, _RESIDUALS * size + riser)
+    top = spread_item(scratch, RESIDUALS * size + riser)
     top -= spread_item(scratch, _RISE_BARRIER * size + riser)
     own = spread_item(scratch, _DIAGONAL * size + riser)
     best = violation = offsets = full_like(top, 0.0)
     for at in range(0, size, STRIP_BYTES // kernel.itemsize):
-        slope = top - load_strip(scratch, _RESIDUALS * size + at)
+        slope = top - load_strip(scratch, RESIDUALS * size + at)
         slope -= load_strip(scratch, _FALL_BARRIER * size + at)
         curvature = own + load_strip(scratch, _DIAGONAL * size + at)
         curvature = fma(full_like(top, -2.0), load_strip(kernel, riser * size + at), curvature)
@@ -88,12 +103,12 @@ def _find_faller(scratch: Array, kernel: Array, riser: int, flattest: float) -> 
 @jit(inline=True)
 def _move(scratch: Array, box: Matrix, riser: int, faller: int, step: float) -> float:
     """Move two coefficients as far towards `step` as their bounds allow; return how far."""
-    rising, falling = box[_COEFFICIENTS, riser], box[_COEFFICIENTS, faller]
-    room_above, room_below = box[_UPPER, riser] - rising, falling - box[_LOWER, faller]
+    rising, falling = box[COEFFICIENTS, riser], box[COEFFICIENTS, faller]
+    room_above, room_below = box[UPPER, riser] - rising, falling - box[LOWER, faller]
     step = min(step, min(room_above, room_below))
     # A coefficient that meets its bound must land on it exactly.
-    box[_COEFFICIENTS, riser] = box[_UPPER, riser] if step == room_above else rising + step
-    box[_COEFFICIENTS, faller] = box[_LOWER, faller] if step == room_below else falling - step
+    box[COEFFICIENTS, riser] = box[UPPER, riser] if step == room_above else rising + step
+    box[COEFFICIENTS, faller] = box[LOWER, faller] if step == room_below else falling - step
     _set_barriers(scratch, box, riser)
     _set_barriers(scratch, box, faller)
     return step
@@ -108,49 +123,50 @@ def optimise(
     The residuals are followed in its dtype, less a guess at the bias, so that those which
     matter are small and precise.
     """
-    n_rows, size = len(chosen), len(kernel)
-    kernel[:n_rows, n_rows:] = kernel[n_rows] = 0
-    scratch, box = aligned_empty(4 * size, kernel.dtype).reshape(4, size), np.zeros((3, size))
-    scratch.fill(0)
-    bias = (found.rise + found.fall) / 2
-    if not dual.has_bias:
-        # One more row, at the origin and unbounded, takes up what the others do not balance.
-        bias, box[_LOWER, n_rows], box[_UPPER, n_rows] = 0.0, -np.inf, np.inf
-    return _optimise(_Workspace(kernel, scratch, box), dual, chosen, bias, goal, max_steps)
+    n_rows = len(chosen)
+    kernel[:n_rows, n_rows:] = kernel[n_rows:] = 0
+    bias = (found.rise + found.fall) / 2 if dual.has_bias else 0.0
+    return _optimise(Workspace.around(kernel), dual, chosen, bias, goal, max_steps)
 
 
 @jit(allocates=False)
 def _optimise(
-    workspace: _Workspace, dual: Dual, chosen: Indices, bias: float, goal: float, max_steps: int
+    workspace: Workspace, dual: Dual, chosen: Indices, bias: float, goal: float, max_steps: int
 ) -> int:
-    kernel, scratch, box = workspace
-    n_rows, size = len(chosen), len(kernel)
-    flattest = 1e-30
-    for place in range(n_rows):
+    _, scratch, box = workspace
+    for place in range(len(chosen)):
         row = chosen[place]
-        box[_COEFFICIENTS, place] = dual.coefficients[row]
-        box[_LOWER, place], box[_UPPER, place] = dual.lower[row], dual.upper[row]
-        scratch[_RESIDUALS, place] = dual.residuals[row] - bias
-        dual.residuals[row] -= scratch[_RESIDUALS, place]
-        scratch[_DIAGONAL, place] = kernel[place, place]
-        flattest = max(flattest, 1e-14 * abs(kernel[place, place]))
-    for place in range(size):
-        _set_barriers(scratch, box, place)
+        box[COEFFICIENTS, place] = dual.coefficients[row]
+        box[LOWER, place], box[UPPER, place] = dual.lower[row], dual.upper[row]
+        scratch[RESIDUALS, place] = dual.residuals[row] - bias
+        dual.residuals[row] -= scratch[RESIDUALS, place]
+    if not dual.has_bias:
+        free_of_balance(box, len(chosen))
+    n_steps = take_steps(workspace, goal, max_steps)
+    for place in range(len(chosen)):
+        dual.coefficients[chosen[place]] = box[COEFFICIENTS, place]
+        dual.residuals[chosen[place]] += scratch[RESIDUALS, place]
+    return n_steps
 
-    riser = faller = n_steps = 0
+
+@jit(helper=True)
+def take_steps(workspace: Workspace, goal: float, max_steps: int) -> int:
+    """Improve the coefficients and follow the residuals, until `goal`; count the steps."""
+    kernel, scratch, box = workspace
+    flattest = 1e-30
+    for row in range(len(kernel)):
+        scratch[_DIAGONAL, row] = kernel[row, row]
+        flattest = max(flattest, 1e-14 * abs(kernel[row, row]))
+        _set_barriers(scratch, box, row)
+    riser = faller = n_steps = np.intp(0)
     step = 0.0
     while True:
         riser = _move_and_find_riser(scratch, kernel, riser, faller, step)
         faller, violation = _find_faller(scratch, kernel, riser, flattest)
         if not violation > goal or n_steps == max_steps:
-            break
-        slope = np.float64(scratch[_RESIDUALS, riser]) - scratch[_RESIDUALS, faller]
+            return n_steps
+        slope = np.float64(scratch[RESIDUALS, riser]) - scratch[RESIDUALS, faller]
         curvature = np.float64(scratch[_DIAGONAL, riser]) + scratch[_DIAGONAL, faller]
         curvature = max(curvature - 2.0 * kernel[riser, faller], flattest)
         step = _move(scratch, box, riser, faller, slope / curvature)
         n_steps += 1
-
-    for place in range(n_rows):
-        dual.coefficients[chosen[place]] = box[_COEFFICIENTS, place]
-        dual.residuals[chosen[place]] += scratch[_RESIDUALS, place]
-    return n_steps

@@ -1,9 +1,7 @@
 """From a table and a kernel to a model: choose a solver, solve every pair, join the results."""
 
 import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial.polynomial import polypow
@@ -14,13 +12,11 @@ from hornbook._numerics.sparse import sparse_rows
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook._runtime.threads import parallel_map
 from hornbook.kernels import Kernel, Linear, Polynomial
-from hornbook.svm import decomposition, linear
-from hornbook.svm.gram import CompiledGram, function_gram, precomputed_gram
+from hornbook.svm import decomposition, linear, small_pairs
+from hornbook.svm.gram import CompiledGram, Gram, function_gram, precomputed_gram
 from hornbook.svm.machines import SparseWeights
-from hornbook.svm.pairs import Pairs
+from hornbook.svm.pairs import Pairs, Results, note
 from hornbook.svm.problem import Problem, Solution, Stopping
-
-Solver: TypeAlias = Callable[[Problem, Stopping, Solution | None], Solution]
 
 
 class Fit(NamedTuple):
@@ -37,85 +33,80 @@ class Fit(NamedTuple):
     gap: float
 
 
-class _Outcome(NamedTuple):
-    """As much of a pair's solution as is kept while the other pairs are solved."""
-
-    support: Indices
-    coefficients: Vector
-    weights: Any
-    intercept: float
-    n_steps: int
-    squared_norm: float
-    objective: float
-    gap: float
-
-
 class Training:
     """A table and a kernel, ready to be fitted at one C or at several in turn."""
 
     def __init__(self, X: Any, labelled: Labelled, kernel: Any, has_bias: bool, seed: int) -> None:
-        self.X, self.classes = X, labelled.classes
-        self.is_linear = isinstance(kernel, Linear)
+        self.X, self.classes, self.seed = X, labelled.classes, seed
         self.pairs = Pairs(labelled, has_bias)
-        self.solver = _solver(X, kernel, seed)
+        self.gram = None if isinstance(kernel, Linear) else _gram(kernel, X)
         self.starts: dict[int, Solution] = {}
 
     def solve(self, cost: float, stopping: Stopping) -> Fit:
         """Fit at C = `cost`. A fit that is not thorough is kept as a start for the next."""
-        outcomes = parallel_map(partial(self._solve_pair, cost, stopping), range(len(self.pairs)))
-        rows, coefficients, weights, intercepts, n_steps, norms, objectives, gaps = zip(
-            *outcomes, strict=True
-        )
+        pairs, results = self.pairs, Results(self.pairs)
+        weights: Any = None
+        if sparse.issparse(self.X):
+            weights = [sparse.csr_array((1, self.X.shape[1]))] * len(pairs)
+        elif self.gram is None:
+            weights = np.zeros((len(pairs), self.X.shape[1]))
+
+        is_small = pairs.most_rows <= small_pairs.MOST_ROWS and not sparse.issparse(self.X)
+        if is_small and cost < math.inf and stopping.max_steps is None:
+            if self.gram is None:
+                linear.solve_small(self.X, cost, stopping, results, weights)
+            else:
+                small_pairs.solve(self.gram, cost, stopping, results)
+
+        def solve_pair(pair: int) -> None:
+            problem = pairs.problem(pair, cost)
+            found = self._solve_pair(pair, problem, stopping)
+            results.enter(pair, problem.rows, found.coefficients)
+            note(results.summaries[pair], found._replace(bias=found.intercept), found.n_steps)
+            if weights is not None:
+                is_sparse = sparse.issparse(self.X)
+                weights[pair] = _sparse_row(found.weights) if is_sparse else found.weights
+
+        parallel_map(solve_pair, np.flatnonzero(results.gaps > stopping.gap).tolist())
+        support, largest_norm = results.support(), results.squared_norms.max()
         return Fit(
-            *self.pairs.joint_support(rows, coefficients),
-            np.array(intercepts),
-            _stacked(weights) if self.is_linear else None,
-            np.array(n_steps, np.int64),
-            1 / math.sqrt(max(norms)) if max(norms) > 0 else math.inf,
-            math.fsum(objectives),
-            max(gaps),
+            support,
+            np.bincount(pairs.codes[support], minlength=pairs.n_classes),
+            results.coefficients.take(support, axis=1),
+            results.intercepts.copy(),
+            _by_feature(weights) if isinstance(weights, list) else weights,
+            results.n_steps.astype(np.int64),
+            1 / math.sqrt(largest_norm) if largest_norm > 0 else math.inf,
+            float(results.objectives.sum()),
+            float(results.gaps.max()),
         )
 
-    def _solve_pair(self, cost: float, stopping: Stopping, pair: int) -> _Outcome:
-        problem = self.pairs.problem(pair, cost)
-        if abs(problem.signs.sum()) == len(problem.signs):
-            # A class whose rows all weigh nothing loses to any other.
-            nothing, bias = np.zeros(len(problem.rows)), float(np.sign(problem.signs.sum()))
-            weights = np.zeros(self.X.shape[1])
-            found = Solution(nothing, nothing, 0.0, weights, bias=bias, objective=0.0, gap=0.0)
+    def _solve_pair(self, pair: int, problem: Problem, stopping: Stopping) -> Solution:
+        if self.gram is None:
+            found = linear.solve(self.X, problem, stopping, self.starts.get(pair), self.seed)
         else:
-            found = self.solver(problem, stopping, self.starts.get(pair))
+            found = decomposition.solve(self.gram, problem, stopping, self.starts.get(pair))
         if problem.is_hard and found.gap == math.inf:
             one, other = self.classes[[self.pairs.firsts[pair], self.pairs.seconds[pair]]].tolist()
             raise ValueError(
                 f"Classes {one!r} and {other!r} are not separable with this kernel, or only by "
                 "a margin too thin to find, so there is no hard margin. Use a finite C."
             )
+        if found.gap == math.inf:
+            raise ValueError("The objective overflows: lower C, or scale the columns first.")
         if not stopping.thorough:
             self.starts[pair] = found
-        support = found.coefficients.nonzero()[0]
-        return _Outcome(
-            problem.rows[support],
-            found.coefficients[support],
-            _sparse_row(found.weights) if sparse.issparse(self.X) else found.weights,
-            found.intercept,
-            found.n_steps,
-            found.squared_norm,
-            found.objective,
-            found.gap,
-        )
+        return found
 
 
-def _solver(X: Any, kernel: Any, seed: int) -> Solver:
-    if isinstance(kernel, Linear):
-        return partial(linear.solve, X, seed)
+def _gram(kernel: Any, X: Array) -> Gram:
     if isinstance(kernel, Kernel):
-        return partial(decomposition.solve, CompiledGram(kernel._formula(), X))
+        return CompiledGram(kernel._formula(), X)
     if callable(kernel):
-        return partial(decomposition.solve, function_gram(kernel, X))
+        return function_gram(kernel, X)
     if X.shape[0] != X.shape[1]:
         raise ValueError(f"A precomputed kernel must be a square matrix, not of shape {X.shape}.")
-    return partial(decomposition.solve, precomputed_gram(X))
+    return precomputed_gram(X)
 
 
 def _sparse_row(weights: Any) -> Any:
@@ -123,9 +114,7 @@ def _sparse_row(weights: Any) -> Any:
     return sparse.csr_array((weights[used], used, [0, len(used)]), shape=(1, len(weights)))
 
 
-def _stacked(weights: tuple[Any, ...]) -> Matrix | SparseWeights:
-    if not sparse.issparse(weights[0]):
-        return np.array(weights)
+def _by_feature(weights: list[Any]) -> SparseWeights:
     return SparseWeights(*sparse_rows(sparse.vstack(weights).T.tocsr())[:3])
 
 
