@@ -19,7 +19,7 @@ from hornbook._estimator.inputs import (
 from hornbook._estimator.parameters import ARRAY, SEED, Rule, one_of, real, whole
 from hornbook._estimator.profile import Profile
 from hornbook._estimator.state import Field, Numbers, Record, Scalar, require
-from hornbook._numerics.moments import grouped_moments
+from hornbook._numerics.moments import block_moments, merge_moments
 from hornbook._numerics.rows import Block
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook.cluster._centres.lloyd import Partition, Solution, lloyd
@@ -32,7 +32,7 @@ from hornbook.cluster._centres.nearest import (
     all_distances,
     refuse_overflow,
 )
-from hornbook.cluster._centres.sampling import Sample, sample_size, stand_in
+from hornbook.cluster._centres.sampling import sample_size, stand_in
 from hornbook.cluster._centres.screening import label_and_measure, label_rows
 from hornbook.cluster._centres.seeding import Seeder, local_search
 from hornbook.cluster.variation import Variation
@@ -108,7 +108,8 @@ class _Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         assert best is not None
         self.cluster_centers_, self.inertia_history_ = best.centres, np.array(best.costs)
         self.labels_ = label_rows(self._metric, X, best.centres) if labels is None else labels
-        self.variation_ = Variation.of(grouped_moments(X, self.labels_, len(best.centres), weights))
+        rows = rows_of(X, weights, self.n_clusters)._replace(y=self.labels_)
+        self.variation_ = Variation.of(rows.reduce(block_moments, merge_moments, len(best.centres)))
         self._restore()
         self._warn_if_short(best)
         return self
@@ -155,19 +156,17 @@ class _Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
             return
 
         random = _generator(self.random_state)
-        sample = Sample(X, weights)
         if len(X) > 2 * sample_size(X.shape[1], count):
-            sample = stand_in(partition.rows, self._metric, count, random)
-        seeder = Seeder(self._metric, *sample, random)
+            X, weights = stand_in(partition.rows, self._metric, count, random)
+            partition = self._partition(X, weights)
+        seeder = Seeder(self._metric, X, weights, random, partition.panels)
         for _ in range(n_runs):
             if self.init == "random":
                 yield seeder.random_rows(count)
             elif self.init == "k-means++":
                 yield seeder.plus_plus(count)
             else:
-                yield local_search(
-                    partition if sample.X is X else self._partition(*sample), seeder, count
-                )
+                yield local_search(partition, seeder, count)
 
     def _checked_start(self, centres: Any) -> Matrix:
         start: Matrix = check_array(

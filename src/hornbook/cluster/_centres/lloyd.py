@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from hornbook._numerics.rows import Block, RowSource
-from hornbook._runtime.arrays import Indices, Matrix, Vector
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook._runtime.threads import checkpoint
 from hornbook.cluster._centres.nearest import Metric
 from hornbook.cluster._centres.screening import label_and_measure
@@ -30,6 +30,10 @@ class Partition(Protocol):
 
     rows: RowSource
     metric: Metric
+
+    @property
+    def panels(self) -> Array | None:
+        """The rows, if it holds them packed."""
 
     @property
     def labels(self) -> Indices | None:
@@ -65,10 +69,11 @@ def lloyd(
         costs.append(min([step.cost, *costs[-1:]]))
         better = step.better_centres
         relocated = has_empty and _relocate(partition, centres, better, step.sizes)
-        converged = len(costs) > 1 and (
-            (costs[-2] - costs[-1] <= tol * costs[-1] and not relocated)
-            or better.tobytes() == centres.tobytes()
-        )
+        stands_still = better.tobytes() == centres.tobytes()
+        if stands_still and len(costs) == 1:
+            costs *= 2  # Every run has a first step, but this one's outcome is known.
+        has_stalled = len(costs) > 1 and costs[-2] - costs[-1] <= tol * costs[-1]
+        converged = stands_still or (has_stalled and not relocated)
         if converged or len(costs) > max_steps:
             return Solution(centres, step.sizes, costs, converged)
         centres = better

@@ -95,13 +95,14 @@ class PackedMeans:
 
     def __init__(self, X: Array, weights: Vector) -> None:
         self._X, self._weights = frozen(X), frozen(weights)
-        self._panels, self._total_weight = pack(X), float(self._weights.sum())
+        self._total_weight = float(self._weights.sum())
+        self.panels = pack(X)
         self.rows: RowSource = rows_of(self._X, self._weights, 1)
         self.labels = _NO_LABELS
 
     def assign(self, centres: Matrix) -> Step:
         """Give each row to its nearest centre."""
-        self.labels, costs, _ = nearest(SQUARED, self._panels, len(self._X), centres)
+        self.labels, costs, _ = nearest(SQUARED, self.panels, len(self._X), centres)
         cost = float(costs.dot(self._weights))
         anchors = _anchors_near(centres, cost / self._total_weight)
         tally = _tally(self._X, self._weights, _NO_LABELS, self.labels, anchors)
@@ -136,7 +137,7 @@ class BlockMeans:
     pass is a pure function of the centres, and may run anywhere.
     """
 
-    metric = SQUARED
+    metric, panels = SQUARED, None
 
     def __init__(self, rows: RowSource, keep_bounds: bool = False) -> None:
         self.rows, self._keep_bounds = rows, keep_bounds

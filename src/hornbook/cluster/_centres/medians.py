@@ -44,7 +44,7 @@ class Medians:
     metric = MANHATTAN
 
     def __init__(self, X: Array, weights: Vector) -> None:
-        self._weights, self._panels = frozen(weights), pack(X)
+        self._weights, self.panels = frozen(weights), pack(X)
         self._unequal_weights = self._weights[: 0 if (self._weights == 1).all() else None]
         self._columns = frozen(X.T)
         self._column_blocks = blocks(X.shape[1], 4 * len(X))
@@ -58,7 +58,7 @@ class Medians:
 
     def assign(self, centres: Matrix) -> Step:
         """Give each row to its nearest centre."""
-        labels, costs, _ = nearest(MANHATTAN, self._panels, len(self._weights), centres)
+        labels, costs, _ = nearest(MANHATTAN, self.panels, len(self._weights), centres)
         sizes = np.bincount(labels, self._weights, len(centres)).astype(np.float64)
         medians = centres.T.copy()
 

@@ -81,11 +81,18 @@ def _add_centres(
 
 
 class Seeder:
-    """Draws centres from rows in memory."""
+    """Draws centres from rows in memory, which may come packed already as `panels`."""
 
-    def __init__(self, metric: Metric, X: Array, weights: Vector, random: np.random.Generator):
+    def __init__(
+        self,
+        metric: Metric,
+        X: Array,
+        weights: Vector,
+        random: np.random.Generator,
+        panels: Array | None = None,
+    ) -> None:
         self._metric, self._random = metric, random
-        self._X, self._panels = frozen(X), pack(X)
+        self._X, self._panels = frozen(X), pack(X) if panels is None else panels
         self._weights = np.zeros(len(self._panels) * STRIP64)
         self._weights[: len(X)] = weights
 
