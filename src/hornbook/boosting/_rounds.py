@@ -14,7 +14,7 @@ import numpy as np
 from hornbook._numerics.columns import ROW, TIE, Columns, is_heavier
 from hornbook._runtime.arrays import Array, Indices, Mask, Vector
 from hornbook._runtime.jit import jit
-from hornbook._runtime.prefetch import prefetch
+from hornbook._runtime.prefetch import CACHE_LINE_BYTES, prefetch
 from hornbook._runtime.simd import bits, lanes, load, lowest_bit
 from hornbook._runtime.threads import allowed_threads, checkpoint, parallel_map
 from hornbook.boosting._bins import Bins, RowLists, bin_columns
@@ -122,6 +122,7 @@ class Booster:
         return self._stumps(record.stumps[:done]), record.errors[:done]
 
     def _stumps(self, found: Indices) -> Stumps:
+        """Turn positions into thresholds, and find a side for missing values never seen."""
         feature, position, direction, missing_left = found.T
         entries, n_rows = self.bins.entries, self.columns.n_rows
         below, above = entries[feature, position - 1] & ROW, entries[feature, position] & ROW
@@ -196,11 +197,11 @@ def _reweigh(lists: RowLists, state: _State, share: _Share) -> None:
     for first in range(share.first & ROW, share.end, _BYTE_LANES):
         wrong = bits(load(says_negative, first) != load(are_negative, first))
         count = share.end - first if share.end - first < _BYTE_LANES else _BYTE_LANES
-        changed = (-1 if recounts else wrong) & ~(-2 << count - 1)
+        changed = (-1 if recounts else wrong) & ~(-2 << (count - 1))  # The lowest `count` bits.
         while changed:
             offset = lowest_bit(changed)
             changed &= changed - 1
-            row = first + offset & ROW
+            row = (first + offset) & ROW
             old, sign = weights[row], are_negative[row] & 1
             if recounts:
                 weights[row] = old * scale * (factor if wrong >> offset & 1 else 1.0)
@@ -210,8 +211,9 @@ def _reweigh(lists: RowLists, state: _State, share: _Share) -> None:
                 extra = units(weights[row]) - units(old)
             added += extra
             added_negative += sign * extra
-            prefetch(lists.bins, np.int64(lists.start[row]) + _CELLS_AHEAD)
-            prefetch(lists.bins, np.int64(lists.start[row]) + _CELLS_AHEAD + 32)
+            ahead = np.int64(lists.start[row]) + _CELLS_AHEAD
+            prefetch(lists.bins, ahead)  # Two cache lines, since every other row is skipped.
+            prefetch(lists.bins, ahead + CACHE_LINE_BYTES // 2)
             for cell in range(lists.start[row], lists.start[row + 1]):
                 mass[2 * np.int64(lists.bins[cell]) + sign] += extra
     mass[-2] += added - added_negative

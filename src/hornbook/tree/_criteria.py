@@ -178,7 +178,7 @@ class Counts(NamedTuple):
                 else:
                     terms += 2 * row_weight * (weight - before)  # Pairs of unlike rows.
                 weight += row_weight
-                cut = at + is_left & ROW
+                cut = (at + is_left) & ROW
                 if column[cut] < 0:
                     side = _x_log_x(weight, x_log_x) - terms if is_entropy else terms / weight
                     gain = gains[cut] - side if weight >= least_weight else -np.inf

@@ -29,7 +29,7 @@ from hornbook.tree.structure import LEAF, Nodes, link_nodes, subset_keys
 
 _MOST_NODES = 1 << 15
 _CELLS_WORTH_SHARING = 1 << 15
-_SORT_COST = 24  # Sorting one column in a node costs as much as keeping this many sorted.
+_SORT_COST = 32  # Sorting one column in a node costs as much as keeping this many sorted.
 
 
 class _Grown(NamedTuple):
@@ -39,6 +39,15 @@ class _Grown(NamedTuple):
     values: Matrix
     levels: Array
     pending: Array
+
+
+def _sorts_in_each_node(X: Array, max_features: int) -> bool:
+    """Say if that is quicker than presorting. The tree is the same either way."""
+    if _SORT_COST * max_features >= X.shape[1]:
+        return False
+    # Among heavy ties, a node must look through many columns to find some that vary.
+    sample = X[:32]
+    return bool(_SORT_COST * max_features < X.shape[1] * np.mean(sample != sample[::-1]))
 
 
 class Grower:
@@ -52,7 +61,7 @@ class Grower:
         self.most_levels = int(n_categories.max()) + 1 if self.is_categorical.any() else 0
         n_rows, width = columns.n_rows, len(n_categories)
         self.unsorted_X = None
-        if _SORT_COST * limits.max_features < width:
+        if _sorts_in_each_node(columns.X, limits.max_features):
             self.unsorted_X = frozen(columns.of_kept_rows(columns.X))
             entries = np.zeros((1, n_rows + PADDING), np.int32)
         else:

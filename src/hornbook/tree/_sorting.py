@@ -55,7 +55,7 @@ def sort_keys(sorter: Sorter, count: int) -> None:
             while one < middle and other < end:
                 early, late = spare[one & ROW], spare[other & ROW]
                 overtakes = keys[late] < keys[early]
-                order[one + other - middle & ROW] = late if overtakes else early
+                order[(one + other - middle) & ROW] = late if overtakes else early
                 one, other = one + 1 - overtakes, other + overtakes
             for rest in range(one, middle):  # What is left of the later run is in place.
                 order[rest + end - middle] = spare[rest]

@@ -157,6 +157,7 @@ def grow_piece(
                 _score_thresholds(criterion, column, stakes, scratch)
             n_left = _follow_cut(column[:size], scratch.gains, enough, goes_left, node)
 
+        # Part the list of rows, and then the columns too if a child may be split.
         larger = n_left if 2 * n_left > size else size - n_left
         goes_on = depth + 1 < limits.max_depth and larger >= limits.min_rows_to_split
         for feature in range(-1, len(entries) if goes_on and unsorted is None else 0):
@@ -164,9 +165,9 @@ def grow_piece(
             if column[0] < 0:
                 partition(column, size, goes_left, scratch.spare)
             else:
-                column[n_left] &= ROW
+                column[n_left] &= ROW  # Constant in both children.
 
-        for is_left in range(2):
+        for is_left in range(2):  # The left child ends on top, which gives preorder.
             child = stack[n_pending]
             child.start = start if is_left else start + n_left
             child.size = n_left if is_left else size - n_left

@@ -4,6 +4,7 @@ Nodes are in preorder, so a left child follows its parent and a subtree is a ran
 nodes are leaves then fixes the shape: no links are stored, and none can be wrong.
 """
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,9 +111,8 @@ class Tree:
 
     def subset(self, node: int) -> Indices:
         """Return the codes of the categories that go the other way from missing values."""
-        ends = subset_keys(np.array([node, node + 1]), np.zeros(2))
-        first, end = self.nodes.subsets.searchsorted(ends)
-        return self.nodes.subsets[first:end] - ends[0]
+        routes = self._routes
+        return routes.codes[routes.first_code[node] : routes.first_code[node + 1]]
 
     def losses(self) -> Vector:
         """Return each node's impurity, times its share of the weight."""
@@ -126,14 +126,7 @@ class Tree:
 
     def find_leaves(self, X: Array) -> Indices:
         """Return the leaf of each row of a checked matrix, whose categories are codes."""
-        routes = _Routes(
-            frozen(self.feature, np.int32),
-            frozen(self.threshold),
-            frozen(self.children_right, np.int32),
-            frozen(self.missing_go_to_left, np.bool_),
-            frozen(self.nodes.subsets, np.int64),
-        )
-        leaves = np.zeros(len(X), np.int64)
+        routes, leaves = self._routes, np.zeros(len(X), np.int64)
 
         def descend(rows: slice) -> None:
             _descend(routes, frozen(X[rows]), leaves[rows], np.empty(_ROWS_ABREAST, np.uint32))
@@ -141,6 +134,18 @@ class Tree:
         if self.node_count > 1:
             parallel_map(descend, blocks(len(X), X.shape[1] + 4 * min(self.max_depth, 20)))
         return leaves
+
+    @cached_property
+    def _routes(self) -> "_Routes":
+        node, codes = subset_pairs(self.nodes.subsets)
+        return _Routes(
+            frozen(self.feature, np.int32),
+            frozen(self.threshold),
+            frozen(self.children_right, np.int32),
+            frozen(self.missing_go_to_left, np.bool_),
+            frozen(np.cumsum(np.bincount(node + 1, minlength=self.node_count + 1)), np.int64),
+            frozen(codes, np.int32),
+        )
 
 
 def link_nodes(feature: Indices) -> tuple[Indices, Indices]:
@@ -164,13 +169,15 @@ class _Routes(NamedTuple):
     threshold: Vector
     right: Indices
     missing_left: Mask
-    subsets: Indices
+    first_code: Indices
+    codes: Indices
+    """Node i's subset is ``codes[first_code[i] : first_code[i + 1]]``."""
 
 
 @jit(allocates=False)
 def _descend(routes: _Routes, X: Matrix, nodes: Indices, moving: Indices) -> None:
     """Move rows from the root to their leaves, many abreast so that their waits overlap."""
-    feature, threshold, right, missing_left, subsets = routes
+    feature, threshold, right, missing_left, first_code, codes = routes
     for first in range(0, len(X), len(moving)):
         n_moving = len(moving) if first + len(moving) < len(X) else len(X) - first
         for slot in range(n_moving):
@@ -185,8 +192,8 @@ def _descend(routes: _Routes, X: Matrix, nodes: Indices, moving: Indices) -> Non
                 if value != value:
                     is_left = missing_left[node]
                 elif limit != limit:
-                    key = np.int64(node) << _CODE_BITS | np.int64(value)
-                    is_left = missing_left[node] != _holds(subsets, key)
+                    subset = codes[first_code[node] : first_code[node + 1]]
+                    is_left = missing_left[node] != _holds(subset, int(value))
                 child = np.uint32(right[node] + is_left * (node + 1 - right[node]))
                 nodes[row] = child
                 moving[np.uint32(n_moving)] = row
@@ -194,10 +201,10 @@ def _descend(routes: _Routes, X: Matrix, nodes: Indices, moving: Indices) -> Non
 
 
 @jit(inline=True)
-def _holds(keys: Indices, key: np.int64) -> bool:
-    low, count = 0, len(keys)
+def _holds(codes: Indices, code: int) -> bool:
+    low, count = 0, len(codes)
     while count > 1:
         half = count >> 1
-        low += half * (keys[np.uint64(low + half)] <= key)
+        low += half * (codes[np.uint64(low + half)] <= code)
         count -= half
-    return count > 0 and keys[low] == key
+    return count > 0 and codes[low] == code
