@@ -90,11 +90,11 @@ def store_where(_: Any, array: Any, at: Any, value: Any, flags: Any) -> Any:
 
 @intrinsic
 def compress(_: Any, value: Any, flags: Any) -> Any:
-    """Move the lanes whose bits are set in `flags` to the front. The rest are unspecified."""
+    """Move the lanes whose bits are set in `flags` to the front, and make the rest zero."""
 
     def emit(_: Any, builder: Any, items: Any, chosen: Any) -> Any:
         name = f"llvm.experimental.vector.compress.{_suffix(value)}"
-        mask, rest = _mask(builder, chosen, value.count), ir.Constant(items.type, ir.Undefined)
+        mask, rest = _mask(builder, chosen, value.count), ir.Constant(items.type, None)
         return call_llvm(builder, name, items.type, items, mask, rest)
 
     return operation(value(value, types.int64), emit)

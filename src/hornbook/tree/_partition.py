@@ -18,6 +18,7 @@ def partition(column: Entries, size: int, goes_left: Array, spare: Entries) -> N
     """Move the rows that go left to the front, keeping each side's order and its flags true.
 
     `goes_left` is negative for those rows. A side left with one value is marked as constant.
+    Vectors reach past the node, so whatever is written, even in passing, must be a valid row.
     """
     n_left = n_right = left_values = right_values = 0
     left_owed = right_owed = 1
