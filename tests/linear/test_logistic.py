@@ -81,6 +81,25 @@ def test_a_timestamp_column(form):
     assert model.score(X, y) == 0.965
 
 
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+def test_the_seconds_between_two_timestamps(l1_ratio):
+    seconds, y = two_blobs(0, 400, 1, 2)
+    start = 1.7e9 + default_rng(1).uniform(0, 3e7, (400, 1))
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(np.hstack([start, start + seconds]), y)
+    # Both coefficients are penalised, so the difference alone pays twice.
+    alone = LogisticRegression(C=0.5, l1_ratio=l1_ratio).fit(np.hstack([start, seconds]), y)
+    assert model.objective_ == pytest.approx(2 * alone.objective_, rel=1e-6)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize("shape", [(30, 1), (120, 12), (30, 40)])
+def test_skewed_correlated_columns_and_many_classes(shape, l1_ratio):
+    X, y = problem(*shape, 7, density=1)
+    X, y = np.exp(2 * X + 2 * X[:, :1]), np.unique(y, return_inverse=True)[1]
+    model = LogisticRegression(C=1e4, l1_ratio=l1_ratio).fit(X, y)
+    assert naive.logistic_violation(X, y, model.coef_, model.intercept_, 1e4, l1_ratio) < 2e-6
+
+
 def test_unscaled_data_converges_with_the_defaults():
     X, y = load_breast_cancer(return_X_y=True)
     assert LogisticRegression().fit(X, y).objective_ == pytest.approx(53.7946, abs=5e-5)

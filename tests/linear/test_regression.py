@@ -67,6 +67,12 @@ def test_dependent_columns_in_other_units_keep_the_fit():
     assert_allclose(model.predict(moved), LinearRegression().fit(X, y).predict(X), atol=1e-6)
 
 
+def test_a_copy_that_differs_only_by_rounding_is_dependent():
+    X, y = problem(30, 1)
+    model = LinearRegression().fit(np.column_stack([1.7e9 + 1e-3 * X, X]), y)
+    assert model.rank_ == 1
+
+
 def test_nearly_dependent_columns_are_kept_beside_truly_dependent_ones():
     X, _ = one_hot(300)
     nudge = default_rng(1).normal(size=300)

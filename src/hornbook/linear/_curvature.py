@@ -58,6 +58,7 @@ class Curvature:
         # Steps are remembered for as long as they are cheap beside a pass over the rows.
         room = loss.nanoseconds(Bend.NONE) / (8 * measured.parameters.size)
         self._history: deque[tuple[Vector, Vector, float]] = deque(maxlen=int(np.clip(room, 5, 20)))
+        self.damping = 1e-13
         self.remeasure(measured)
 
     def remeasure(self, point: Point) -> None:
@@ -80,7 +81,7 @@ class Curvature:
         if self._measured.bend is Bend.DIAGONAL:
             return _diagonal_inverse(self._loss, self._measured.curvature, self._ridge)
         matrix = hessian(self._loss, self._measured.curvature, self._ridge)
-        factor = damped_cholesky(matrix, overwrite=True)
+        factor = damped_cholesky(matrix, self.damping, overwrite=True)
         return lambda right: factor.solve(right.ravel()).reshape(right.shape)
 
     def forget(self) -> None:

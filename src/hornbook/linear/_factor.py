@@ -72,12 +72,13 @@ def factor_rows(
     penalised = gram.copy()
     penalised.flat[:: len(gram) + 1] += alpha
     factor = factor_gram(penalised)
-    trusted = factor.condition < _WORST_CONDITION
+    # A column far from zero was rounded, when it was stored, by more than its spread suggests.
+    norms = np.sqrt(penalised.diagonal().clip(0))
+    noise = _DEPENDENT * norms + EPSILON * np.sqrt(weight) * np.abs(centre.point)
+    blur = (noise[factor.columns] / norms[factor.columns]).max(initial=0.0)
+    trusted = factor.condition < _WORST_CONDITION and factor.condition * blur**2 < 0.01
     if trusted and not len(factor.null):
         return factor
-    # A column far from zero was rounded, when it was stored, by more than its spread suggests.
-    noise = _DEPENDENT * np.sqrt(penalised.diagonal().clip(0))
-    noise += EPSILON * np.sqrt(weight) * np.abs(centre.point)
     if trusted and not alpha:
         products, lengths = gram_times(rows, centre, factor.null)
         correction = factor.solve(products)

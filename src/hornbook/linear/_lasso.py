@@ -12,35 +12,47 @@ from hornbook._runtime.arrays import Matrix, Vector
 from hornbook._runtime.jit import jit
 from hornbook._runtime.threads import checkpoint
 
-_MOST_ROUNDS = 30
+_MOST_SOLVES = 200
 _SWEEPS = 20
 
 
-def lasso_step(hessian: Matrix, gradient: Vector, start: Vector, prices: Vector) -> Vector:
+def lasso_step(
+    hessian: Matrix, gradient: Vector, start: Vector, prices: Vector, damping: float
+) -> Vector:
     """Return the d that minimises ``gradient·d + ½ dᵀ hessian d + prices·|start + d|``."""
     position, slope = start.copy(), gradient.copy()
-    for _ in range(_MOST_ROUNDS):
+    settled = True
+    for _ in range(_MOST_SOLVES):
         checkpoint()
-        _sweep(hessian, prices, position, slope)
-        if _solve_with_signs(hessian, prices, position, slope):
-            resting = (position == 0) & (prices > 0)
-            if (np.abs(slope[resting]) <= prices[resting] * (1 + 1e-9)).all():
-                break
+        # Sweeping before the signs have settled would only undo the last solve.
+        if settled:
+            _sweep(hessian, prices, position, slope)
+        settled = _solve_with_signs(hessian, prices, position, slope, damping)
+        resting = position == 0
+        if settled and (np.abs(slope) <= prices * (1 + 1e-9))[resting & (prices > 0)].all():
+            break
     return position - start
 
 
-def _solve_with_signs(hessian: Matrix, prices: Vector, position: Vector, slope: Vector) -> bool:
-    """Move toward the minimum with these signs, until one would change; say if it got there."""
+def _solve_with_signs(
+    hessian: Matrix, prices: Vector, position: Vector, slope: Vector, damping: float
+) -> bool:
+    """Move toward the minimum with these signs, stopping at zero; say if all signs held."""
     free = np.flatnonzero((position != 0) | (prices == 0))
     values, rows = position[free], hessian[free]
-    step = -damped_cholesky(rows.take(free, axis=1), overwrite=True).solve(
-        slope[free] + prices[free] * np.sign(values)
-    )
+    inner, pull = rows.take(free, axis=1), slope[free] + prices[free] * np.sign(values)
+    step = -damped_cholesky(inner, damping).solve(pull)
     crossing = (prices[free] > 0) & (values * (values + step) < 0)
-    reach = np.divide(-values, step, out=np.ones(len(free)), where=crossing)
-    moved = np.where(crossing & (reach == reach.min()), 0.0, values + reach.min() * step)
-    position[free] = moved
-    slope += (moved - values) @ rows
+    move = step
+    if crossing.any():
+        reach = np.divide(-values, step, out=np.full(len(free), np.inf), where=crossing)
+        # Up to the first zero the objective surely falls. Going on may find many zeros at once.
+        stops = np.append(np.sort(reach[crossing]), 1.0)
+        lengths = stops[np.geomspace(1, len(stops), 8).round().astype(int) - 1, None]
+        moves = np.where(reach <= lengths, -values, lengths * step)
+        move = moves[np.argmin(np.vecdot(moves, pull + moves @ inner / 2))]
+    position[free] += move
+    slope += move @ rows
     return not crossing.any()
 
 

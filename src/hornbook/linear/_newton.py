@@ -108,11 +108,14 @@ def descend(
     n_iter = 0
     while True:
         checkpoint()
+        if n_iter == 20:  # What keeps dependent columns steady holds back nearly dependent ones.
+            model.damping = 1e-15
         has_hessian = measured.bend is Bend.FULL
         if has_hessian and (penalty.lasso or limits.exact):
             price = 0.0
         if has_hessian and penalty.lasso:
-            step, fall = _proximal_step(loss, penalty, point, measured, gradient)
+            matrix = hessian(loss, measured.curvature, penalty.ridge)
+            step, fall = _proximal_step(matrix, model.damping, penalty, point, gradient)
         else:
             step, fall = _quasi_newton_step(model, penalty, point, gradient)
         left = fall
@@ -133,7 +136,7 @@ def descend(
         if bend is Bend.FULL:
             model.release()
         n_iter += 1
-        if not (found := line.search(bend, price)):
+        if not (found := line.search(bend)):
             if measured is point:
                 break
             # The model may have gone stale, so measure here before giving up.
@@ -164,6 +167,8 @@ def _next_bend(price: float, decrements: list[float], goal: float, n_iter: int) 
     """Choose what the next pass measures, from the decrements since the last measurement."""
     if price == math.inf:
         return Bend.DIAGONAL if n_iter in (3, 15, 63, 255) else Bend.NONE
+    # A long descent shows that the curvature changes too fast for old measurements to serve.
+    price *= 0.5 ** (n_iter // 25)
     if price < 1:
         return Bend.FULL
     if len(decrements) < 2 + price // 4:
@@ -195,12 +200,13 @@ def _quasi_newton_step(
 
 
 def _proximal_step(
-    loss: LogLoss, penalty: Penalty, point: Point, measured: Point, gradient: Matrix
+    matrix: Matrix, damping: float, penalty: Penalty, point: Point, gradient: Matrix
 ) -> tuple[Matrix, float]:
-    prices = np.full(loss.shape, penalty.lasso)
+    start = point.parameters
+    prices = np.full(start.shape, penalty.lasso)
     prices[:, -1] = 0.0
-    matrix, start = hessian(loss, measured.curvature, penalty.ridge), point.parameters
-    step = lasso_step(matrix, gradient.ravel(), start.ravel(), prices.ravel()).reshape(loss.shape)
+    step = lasso_step(matrix, gradient.ravel(), start.ravel(), prices.ravel(), damping)
+    step = step.reshape(start.shape)
     if len(step) > 1:
         step[:, -1] -= step[:, -1].mean()
     return step, -float(np.vdot(gradient, step) + np.vdot(prices, abs(start + step) - abs(start)))
@@ -217,19 +223,19 @@ class _Line(NamedTuple):
     fall: float
     keeps_signs: bool
 
-    def search(self, bend: Bend, price: float) -> tuple[Point, float] | None:
+    def search(self, bend: Bend) -> tuple[Point, float] | None:
         """Shorten the step until the objective falls enough; return the point and its value."""
         length = 1.0
         for _ in range(30):
-            point = self.loss.at(self._parameters(length), bend)
+            point = self.loss.at(self._parameters(length), bend if length == 1 else Bend.NONE)
             objective = self.penalty.objective(point)
             rise, expected = objective - self.objective, length * self.fall
             if rise <= -1e-4 * expected or self._falls_unseen(point, rise):
-                return point, objective
+                wanting = point.bend is not bend
+                return self.loss.at(point.parameters, bend) if wanting else point, objective
             # Go to the bottom of the parabola through what is known, within reason.
             ratio = expected / (2 * (rise + expected)) if rise > -expected else 0.0
             length *= min(0.5, max(0.1, ratio))
-            bend = bend if price < 1 else Bend.NONE
         return None
 
     def _parameters(self, length: float) -> Matrix:
