@@ -301,6 +301,16 @@ def test_bad_input_is_named(parameters, factor, message):
         SVC(**parameters).fit(factor * X, y)
 
 
+def test_a_square_matrix_that_is_no_kernel_is_refused():
+    with pytest.raises(ValueError, match="must be symmetric"):
+        SVC(kernel="precomputed").fit(*two_blobs(0, 20, 20, 1))
+
+
+def test_a_class_for_every_row_is_refused_at_once():
+    with pytest.raises(ValueError, match="1,001 classes"):
+        SVC().fit(np.ones((1001, 1)), np.arange(1001))
+
+
 def test_only_the_linear_kernel_takes_sparse_input():
     X, y = two_blobs(0, 20, 2, 1)
     with pytest.raises(TypeError, match="does not take sparse input"):

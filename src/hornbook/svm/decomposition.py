@@ -21,6 +21,8 @@ _ROUNDING = 1e-14
 _NEARLY = 0.3
 
 
+# With a hard margin, an indefinite kernel's dual runs off to infinity. Its gap then says so.
+@np.errstate(over="ignore", invalid="ignore")
 def solve(gram: Gram, problem: Problem, stopping: Stopping, start: Solution | None) -> Solution:
     """Solve `problem`, from the solution for another C if there is one."""
     n_rows = len(problem.rows)
@@ -64,7 +66,7 @@ class _Ascent:
         n_checks = 0
         while self.rounds.steps_left > 0 and n_checks < _MOST_CHECKS:
             violation = self.rounds.run(self.dual, enough, target)
-            if stopping.thorough or violation <= _ROUNDING:
+            if stopping.thorough or not violation > _ROUNDING:
                 found, n_checks = self.checked_model(), n_checks + 1
             else:
                 found = self._model()

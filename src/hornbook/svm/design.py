@@ -17,7 +17,7 @@ from hornbook.svm.problem import Problem, Solution, balanced, certified
 def refuse_overflow(square: float) -> None:
     """Refuse a problem in which this sum of squares leaves no room for further products."""
     if not square < 1e250:
-        raise ValueError("X or C is too large for the linear kernel: scale the columns first.")
+        raise ValueError("X or C is too large for float64: lower C, or scale the columns first.")
 
 
 class Design:

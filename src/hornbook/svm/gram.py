@@ -14,6 +14,7 @@ from hornbook._numerics.kernel_sum import (
     Sources,
     add_kernel_sums,
     fill_kernel_matrix,
+    padded,
 )
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
@@ -23,6 +24,8 @@ KernelFunction: TypeAlias = Callable[[Any, Any], Any]
 
 # How many values a kernel function is asked for at once.
 _VALUES_AT_ONCE = 1 << 20
+_MOST_KEPT_ROWS = 2048
+_LONG_ROW = 200
 
 
 class Gram(Protocol):
@@ -42,7 +45,7 @@ class Gram(Protocol):
         """Return a quicker copy in float32, if that will do for coefficients up to `cost`."""
 
 
-class CompiledGram:
+class _FormulaGram:
     """Values from a formula and the rows themselves."""
 
     def __init__(self, formula: Formula, X: Array, dtype: type = np.float64) -> None:
@@ -78,16 +81,16 @@ class CompiledGram:
             magnitudes = np.abs([self.largest, *np.trim_zeros(self.formula.coefficients)])
             in_range = magnitudes.min(initial=1, where=magnitudes > 0) > 1e-12
             fits = in_range and magnitudes.max() < 1e12
-            return CompiledGram(self.formula, self.X, np.float32) if fits else None
+            return _FormulaGram(self.formula, self.X, np.float32) if fits else None
         # In bell widths from the centre, rounding a row barely moves it.
         with np.errstate(over="ignore", invalid="ignore"):
             points = self.X - self.X.mean(axis=0)
             points *= math.sqrt(self.formula.rate)
         fits = max(points.max(), -points.min()) < 1e3
-        return CompiledGram(Decay(1.0), points, np.float32) if fits else None
+        return _FormulaGram(Decay(1.0), points, np.float32) if fits else None
 
 
-class FunctionGram:
+class _FunctionGram:
     """Values from a Python function of two vectors of row numbers."""
 
     dtype = np.dtype(np.float64)
@@ -112,9 +115,19 @@ class FunctionGram:
         return self
 
 
+def formula_gram(formula: Formula, X: Array) -> Gram:
+    """Return the Gram of a compiled kernel. Few long rows have all their values kept."""
+    gram = _FormulaGram(formula, X)
+    if len(X) > _MOST_KEPT_ROWS or X.shape[1] < _LONG_ROW:
+        return gram
+    rows, values = np.arange(len(X)), np.zeros((len(X), padded(len(X), np.float64)))
+    gram.fill(rows, rows, values)
+    return precomputed_gram(values)
+
+
 def function_gram(kernel: KernelFunction, X: Array) -> Gram:
     """Return the Gram of a user's kernel."""
-    return FunctionGram(lambda sources, targets: checked_values(kernel, X[sources], X[targets]))
+    return _FunctionGram(lambda sources, targets: checked_values(kernel, X[sources], X[targets]))
 
 
 def checked_values(kernel: KernelFunction, left: Array, right: Array) -> Matrix:
@@ -136,7 +149,7 @@ def checked_values(kernel: KernelFunction, left: Array, right: Array) -> Matrix:
 def precomputed_gram(matrix: Array) -> Gram:
     """Return the Gram that reads its values from a matrix."""
     matrix = frozen(matrix, matrix.dtype)
-    return FunctionGram(lambda sources, targets: _cells(matrix, sources, targets))
+    return _FunctionGram(lambda sources, targets: _cells(matrix, sources, targets))
 
 
 @jit

@@ -24,7 +24,7 @@ from hornbook.svm import (
     small_pairs,
 )
 from hornbook.svm.design import Design
-from hornbook.svm.gram import CompiledGram, precomputed_gram
+from hornbook.svm.gram import formula_gram, precomputed_gram
 from hornbook.svm.pairs import Results, pair_numbers
 from hornbook.svm.problem import Problem, Solution, Stopping
 
@@ -47,13 +47,15 @@ def solve(
     if is_tall or n_columns <= min(n_rows, _FEW_COLUMNS):
         return screening.solve(design, problem, stopping, start)
 
+    has_fallback = min(X.shape) <= _LARGEST_SQUARE and stopping.max_steps is None
+    first_try = stopping._replace(max_steps=_patience(X)) if has_fallback else stopping
     if sparse.issparse(X):
-        found = coordinate_descent.solve(design, problem, stopping, seed)
+        found = coordinate_descent.solve(design, problem, first_try, seed)
     else:
-        gram = CompiledGram(Linear()._formula(), design.moved())
-        found = decomposition.solve(gram, problem, stopping, start)
+        gram = formula_gram(Linear()._formula(), design.moved())
+        found = decomposition.solve(gram, problem, first_try, start)
         found = design.certified(problem, found.coefficients, found.n_steps)
-    if found.gap > stopping.gap and min(X.shape) <= _LARGEST_SQUARE and not stopping.max_steps:
+    if found.gap > stopping.gap and has_fallback:
         directly = interior_point.solve if n_columns <= n_rows else _solve_wide
         found = min(found, directly(design, problem, stopping), key=lambda each: each.gap)
     return found
@@ -65,16 +67,23 @@ def solve_small(
     """Try every pair with `small_pairs`, and add their weights to `weights`."""
     pairs = results.pairs
     design = Design(X, _middle(X[pairs.members]) if pairs.has_bias else None)
-    gram = CompiledGram(Linear()._formula(), design.moved())
+    moved = design.moved()
     # People read a linear model's weights, so they get more digits than a prediction needs.
-    gap = min(stopping.gap, 1e-6) if stopping.thorough else stopping.gap
-    small_pairs.solve(gram, cost, stopping._replace(gap=gap), results)
+    gap = min(stopping.gap, 1e-4) if stopping.thorough else stopping.gap
+    gram = formula_gram(Linear()._formula(), moved)
+    small_pairs.solve(gram, cost, stopping._replace(gap=gap), min(gap, 1e-6), results)
     results.gaps[results.gaps > gap] = np.inf
     for code, numbers in enumerate(pair_numbers(pairs.n_classes)):
         rows = pairs.rows_of(code)
-        weights[numbers] += results.coefficients[:, rows] @ gram.X[rows]
+        weights[numbers] += results.coefficients[:, rows] @ moved[rows]
     if design.origin is not None:
         results.intercepts -= weights @ design.origin
+
+
+def _patience(X: Any) -> int:
+    """Return the sweeps or SMO steps that take a fair part of the interior point method's time."""
+    n_rows, side = X.shape[0], min(X.shape)
+    return 200 if sparse.issparse(X) else 20 * n_rows + n_rows * side * side // 8000
 
 
 def _middle(X: Any) -> Vector:
@@ -91,15 +100,14 @@ def _solve_wide(design: Design, problem: Problem, stopping: Stopping) -> Solutio
     X = design.moved()
     by_size = np.argsort((X * X).sum(axis=0))
     rest, large = np.split(by_size, [-min(design.n_rows, _MOST_KEPT_COLUMNS)])
-    small = X[:, rest]
-    products = precomputed_gram(_dense(small @ small.T))
-    features = np.hstack([_dense(X[:, large]), low_rank.factor(products, problem.rows)[0]])
+    columns, small = X[:, large], X[:, rest]
+    if sparse.issparse(X):
+        columns, products = columns.toarray(), precomputed_gram((small @ small.T).toarray())
+    else:
+        products = formula_gram(Linear()._formula(), small)
+    features = np.hstack([columns, low_rank.factor(products, problem.rows)[0]])
     found = interior_point.solve(Design(features, None), problem, stopping._replace(thorough=True))
     assert found.weights is not None
     weights = design.sums(found.coefficients[None])[0, :-1]
     weights[large] = found.weights[: len(large)]
     return design.certified(problem, found.coefficients, found.n_steps, weights)
-
-
-def _dense(matrix: Any) -> Matrix:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix

@@ -14,6 +14,7 @@ from hornbook._runtime.arrays import Indices, Matrix, Vector
 from hornbook._runtime.jit import jit
 from hornbook.svm.problem import Problem, Solution, Verdict
 
+_MOST_CLASSES = 1000
 _INTERCEPT, _SQUARED_NORM, _OBJECTIVE, _GAP, _STEPS = range(5)
 
 
@@ -23,6 +24,11 @@ class Pairs:
     def __init__(self, labelled: Labelled, has_bias: bool) -> None:
         self.codes, self.has_bias = labelled.codes, has_bias
         self.n_classes = len(labelled.classes)
+        if self.n_classes > _MOST_CLASSES:
+            raise ValueError(
+                f"y has {self.n_classes:,} classes. SVC fits every pair of them, so its limit "
+                f"is {_MOST_CLASSES:,}. If y is a quantity, use a regressor."
+            )
         self.weights = np.ones(len(self.codes)) if labelled.weights is None else labelled.weights
         counted = self.weights.nonzero()[0]
         self.sizes = np.bincount(self.codes[counted], minlength=self.n_classes)

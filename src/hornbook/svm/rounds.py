@@ -17,7 +17,7 @@ from hornbook.svm.working_set import Dual, Survey, choose, survey
 
 _LARGEST_MATRIX = 2048
 _BLOCK = 1024
-_NEWCOMERS = 128
+_NEWCOMERS = 190
 # How far one round, or one block, lowers the violation before the other rows are consulted.
 _ROUND_REDUCTION = 0.02
 _BLOCK_REDUCTION = 0.1

@@ -31,6 +31,7 @@ MOST_ROWS = 512
 _RUN_ROWS = 256
 # A step costs about as much as a pass over the rows and a hundred more.
 _WORK = 2_000_000
+_STEPS_PER_ROW = 500
 
 
 class _Batch(NamedTuple):
@@ -45,18 +46,24 @@ class _Batch(NamedTuple):
     has_bias: bool
 
 
-def solve(gram: Gram, cost: float, stopping: Stopping, results: Results) -> None:
-    """Enter every pair in `results`, whether or not it reached the gap in time."""
+def solve(gram: Gram, cost: float, stopping: Stopping, violation: float, results: Results) -> None:
+    """Enter every pair in `results`, whether or not it reached the gap in time.
+
+    A thorough fit also aims to leave no violation above `violation`.
+    """
+    limits = stopping.gap, violation if stopping.thorough else 30 * stopping.gap
     pairs = results.pairs
     runs = pairs.bounds[:-1] // _RUN_ROWS
     keys = runs[pairs.firsts] * len(pairs.codes) + runs[pairs.seconds]
     order = np.argsort(keys, kind="stable")
     order = order[pairs.is_contested[order]]
     batches = np.split(order, np.diff(keys[order]).nonzero()[0] + 1)
-    parallel_map(lambda batch: _solve(gram, batch, cost, stopping, results), batches)
+    parallel_map(lambda batch: _solve(gram, batch, cost, limits, results), batches)
 
 
-def _solve(gram: Gram, numbers: Indices, cost: float, stopping: Stopping, results: Results) -> None:
+def _solve(
+    gram: Gram, numbers: Indices, cost: float, limits: tuple[float, float], results: Results
+) -> None:
     pairs = results.pairs
     rows, signs = pairs.side_by_side(numbers)
     used, places = np.unique(rows, return_inverse=True)
@@ -70,9 +77,7 @@ def _solve(gram: Gram, numbers: Indices, cost: float, stopping: Stopping, result
     size = padded(rows.shape[1] + 1, np.float64)
     workspace = Workspace.around(aligned_empty(size * size, np.float64).reshape(size, size))
     coefficients, summaries = np.empty(rows.shape), results.summaries[numbers]
-    # As elsewhere, only a thorough fit must also keep every violation within the tolerance.
-    violation = stopping.gap * (1 if stopping.thorough else 30)
-    _solve_batch(batch, workspace, stopping.gap, violation, coefficients, summaries)
+    _solve_batch(batch, workspace, *limits, coefficients, summaries)
     results.summaries[numbers] = summaries
     results.enter(numbers[present.nonzero()[0]], rows[present], coefficients[present])
 
@@ -92,9 +97,10 @@ def _solve_batch(
         problem = Problem(batch.places[index][:size], signs, costs, batch.has_bias)
         _load(workspace, batch.values, problem)
         found, scores = workspace.box[COEFFICIENTS][:size], coefficients[index][:size]
-        violation, n_steps = first_violation, 0
+        violation, n_steps = first_violation, np.intp(0)
+        allowed = min(_WORK // (size + 100), _STEPS_PER_ROW * size)
         for _ in range(8):
-            n_steps += take_steps(workspace, violation, _WORK // (size + 100) - n_steps)
+            n_steps += take_steps(workspace, violation, allowed - n_steps)
             norm = 0.0
             for row in range(size):
                 scores[row] = signs[row] - workspace.scratch[RESIDUALS, row]

@@ -13,7 +13,7 @@ from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook._runtime.threads import parallel_map
 from hornbook.kernels import Kernel, Linear, Polynomial
 from hornbook.svm import decomposition, linear, small_pairs
-from hornbook.svm.gram import CompiledGram, Gram, function_gram, precomputed_gram
+from hornbook.svm.gram import Gram, formula_gram, function_gram, precomputed_gram
 from hornbook.svm.machines import SparseWeights
 from hornbook.svm.pairs import Pairs, Results, note
 from hornbook.svm.problem import Problem, Solution, Stopping
@@ -56,7 +56,7 @@ class Training:
             if self.gram is None:
                 linear.solve_small(self.X, cost, stopping, results, weights)
             else:
-                small_pairs.solve(self.gram, cost, stopping, results)
+                small_pairs.solve(self.gram, cost, stopping, stopping.gap, results)
 
         def solve_pair(pair: int) -> None:
             problem = pairs.problem(pair, cost)
@@ -93,7 +93,9 @@ class Training:
                 "a margin too thin to find, so there is no hard margin. Use a finite C."
             )
         if found.gap == math.inf:
-            raise ValueError("The objective overflows: lower C, or scale the columns first.")
+            raise ValueError(
+                "The objective overflows float64: lower C, or scale the columns first."
+            )
         if not stopping.thorough:
             self.starts[pair] = found
         return found
@@ -101,11 +103,15 @@ class Training:
 
 def _gram(kernel: Any, X: Array) -> Gram:
     if isinstance(kernel, Kernel):
-        return CompiledGram(kernel._formula(), X)
+        return formula_gram(kernel._formula(), X)
     if callable(kernel):
         return function_gram(kernel, X)
     if X.shape[0] != X.shape[1]:
         raise ValueError(f"A precomputed kernel must be a square matrix, not of shape {X.shape}.")
+    step = len(X) // 100 + 1
+    sample = X[::step, ::step]
+    if np.abs(sample - sample.T).max() > 1e-4 * np.abs(sample).max():
+        raise ValueError("A precomputed kernel must be symmetric, and X is not.")
     return precomputed_gram(X)
 
 
