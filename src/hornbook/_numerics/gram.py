@@ -117,7 +117,7 @@ def _add_dense_grams(
     n_rows, n_columns = X.shape
     padded, width = sums.shape[1], n_columns + extra.shape[1] + 1
     for which in range(len(sums)):
-        packed = np.int64(0)
+        packed: Any = np.int64(0)  # A literal would compile each helper twice.
         for row in range(n_rows):
             root = _root(roots, which, row)
             if root != 0:

@@ -63,7 +63,7 @@ class Curvature:
 
     def remeasure(self, point: Point) -> None:
         """Start from the curvature measured at `point`."""
-        self._measured, self._stretch = point, 1.0
+        self.measured, self._stretch = point, 1.0
         self.release()
         if point.bend is Bend.FULL:
             self.forget()
@@ -73,15 +73,18 @@ class Curvature:
         """Free the factored Hessian, to make room for the next. It is rebuilt if needed."""
         self._inverse: Callable[[Matrix], Matrix] | None = None
 
+    def matrix(self) -> Matrix:
+        """Return the Hessian that was last measured, which must have been in full."""
+        return hessian(self._loss, self.measured.curvature, self._ridge)
+
     def _solve(self, right: Matrix) -> Matrix:
         self._inverse = self._inverse or self._make_inverse()
         return self._inverse(right)
 
     def _make_inverse(self) -> Callable[[Matrix], Matrix]:
-        if self._measured.bend is Bend.DIAGONAL:
-            return _diagonal_inverse(self._loss, self._measured.curvature, self._ridge)
-        matrix = hessian(self._loss, self._measured.curvature, self._ridge)
-        factor = damped_cholesky(matrix, self.damping, overwrite=True)
+        if self.measured.bend is Bend.DIAGONAL:
+            return _diagonal_inverse(self._loss, self.measured.curvature, self._ridge)
+        factor = damped_cholesky(self.matrix(), self.damping, overwrite=True)
         return lambda right: factor.solve(right.ravel()).reshape(right.shape)
 
     def forget(self) -> None:
@@ -97,7 +100,7 @@ class Curvature:
 
     def _fit_stretch(self) -> None:
         """Scale the diagonal, which ignores correlation, to fit the latest step."""
-        if self._history and self._measured.bend is Bend.DIAGONAL:
+        if self._history and self.measured.bend is Bend.DIAGONAL:
             _, change, agreement = self._history[-1]
             predicted = np.vdot(change, self._solve(change.reshape(self._loss.shape)))
             self._stretch = agreement / predicted if predicted > 0 else 1.0

@@ -113,7 +113,7 @@ def _block_triangle(block: Block, centre: Centre) -> Matrix:
 
 
 def _stacked(upper: Matrix, lower: Matrix) -> Matrix:
-    return np.linalg.qr(np.vstack([upper, lower]), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack([upper, lower]), mode="r"))
 
 
 def _split(triangle: Matrix, order: Array, rank: int, scale: Vector) -> Factor:

@@ -10,17 +10,21 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from hornbook._numerics.rows import RowSource
-from hornbook._runtime.arrays import Matrix, Vector
+from hornbook._runtime.arrays import Mask, Matrix, Vector
 from hornbook.linear._curvature import hessian
 from hornbook.linear._factor import factor_gram
 from hornbook.linear._log_loss import Bend, LogLoss, Point, class_weights
-from hornbook.linear._newton import Descent, Limits, Penalty, descend, first_bend, hessian_price
+from hornbook.linear._newton import Descent, Limits, descend
 from hornbook.linear._passes import find_origin, require_finite
+from hornbook.linear._penalty import Penalty
+from hornbook.linear._schedule import Schedule
 
 # A prime, so that rows in a repeating order are still sampled from every class.
 _THINNING = 17
+_NO_PENALTY = Penalty(0.0, 0.0)
 
 
 class Inference(NamedTuple):
@@ -59,7 +63,7 @@ def logistic_path(
     for penalty in penalties:
         if end is None:
             point = measured = _start(loss, penalty, totals)
-        elif first_bend(loss, penalty) is Bend.FULL and end.measured.bend is not Bend.FULL:
+        elif Schedule(loss, penalty).first is Bend.FULL and end.measured.bend is not Bend.FULL:
             point = measured = loss.at(end.point.parameters, Bend.FULL)
         else:
             point, measured = end.point, end.measured
@@ -96,7 +100,7 @@ def _null_fit(loss: LogLoss, totals: Vector) -> tuple[Matrix, float]:
 
 def _start(loss: LogLoss, penalty: Penalty, totals: Vector) -> Point:
     parameters, null_loss = _null_fit(loss, totals)
-    bend = first_bend(loss, penalty)
+    bend = Schedule(loss, penalty).first
     if loss.rows.shape[0] > _THINNING * max(1000, 20 * parameters.size):
         sample = loss._replace(rows=loss.rows.thinned(_THINNING))
         sample_totals = class_weights(sample.rows, loss.n_classes)
@@ -115,14 +119,14 @@ def _start(loss: LogLoss, penalty: Penalty, totals: Vector) -> Point:
 
 def _is_wide(loss: LogLoss, penalty: Penalty) -> bool:
     n_rows, width = loss.rows.shape
-    return width > n_rows or (hessian_price(loss, penalty) == math.inf and width > n_rows / 8)
+    return width > n_rows or (width > n_rows / 8 and not Schedule(loss, penalty).affords_hessian)
 
 
 def _descend_on_few_columns(
     loss: LogLoss, penalty: Penalty, point: Point, limits: Limits
 ) -> Descent:
     """Fit the columns in use and those that most want to join, until no other wants to."""
-    chosen = point.parameters[:, :-1].any(axis=0)
+    chosen = _columns_in_use(point)
     end: Descent | None = None
     n_iter, rough = 0, True
     while True:
@@ -132,20 +136,24 @@ def _descend_on_few_columns(
             converged = end.converged and not rough and not n_willing
             return end._replace(point=point, n_iter=n_iter, converged=converged)
         if rough:
-            chosen = point.parameters[:, :-1].any(axis=0)
+            chosen = _columns_in_use(point)
             rough = n_willing > chosen.sum() / 20
         n_joining = min(max(1, n_willing), max(16, int(chosen.sum())))
         chosen[np.argpartition(urge, -n_joining)[-n_joining:]] = True
 
         kept = np.append(chosen, True)
         narrow = loss.narrowed(np.flatnonzero(chosen))
-        start = narrow.at(point.parameters[:, kept], first_bend(narrow, penalty))
+        start = narrow.at(point.parameters[:, kept], Schedule(narrow, penalty).first)
         tol = max(limits.tol, 0.01) if rough else limits.tol
         end = descend(narrow, penalty, start, start, Limits(tol, limits.max_iter - n_iter))
         n_iter += max(1, end.n_iter)
         parameters = np.zeros(loss.shape)
         parameters[:, kept] = end.point.parameters
         point = loss.at(parameters)
+
+
+def _columns_in_use(point: Point) -> Mask:
+    return np.asarray(point.parameters[:, :-1].any(axis=0))
 
 
 def _descend_unpenalised(
@@ -162,11 +170,11 @@ def _descend_unpenalised(
     def go_on(tol: float, max_iter: int, exact: bool = True) -> Descent:
         nonlocal point, measured, n_iter
         stage = Limits(tol, min(max_iter, limits.max_iter - n_iter), 1e-9 * weight, exact)
-        end = descend(loss, Penalty(0.0, 0.0), point, measured, stage)
+        end = descend(loss, _NO_PENALTY, point, measured, stage)
         point, measured, n_iter = end.point, end.measured, n_iter + end.n_iter
         return end._replace(n_iter=n_iter)
 
-    if measured.bend is not Bend.FULL and hessian_price(loss, Penalty(0.0, 0.0)) < math.inf:
+    if measured.bend is not Bend.FULL and Schedule(loss, _NO_PENALTY).affords_hessian:
         go_on(1e-4, limits.max_iter, exact=False)
         point = measured = loss.at(point.parameters, Bend.FULL)
     end = go_on(1e-4, limits.max_iter)
@@ -185,5 +193,5 @@ def _standard_errors(loss: LogLoss, point: Point) -> Matrix:
     terms = np.eye(width)
     if loss.origin is not None:
         terms[-1, :-1] = -loss.origin
-    variances = factor.variances(np.kron(np.eye(n_contrasts), terms), np.zeros(size))
+    variances = factor.variances(block_diag(*[terms] * n_contrasts), np.zeros(size))
     return np.sqrt(np.where(np.isinf(variances), np.nan, variances)).reshape(n_contrasts, width)

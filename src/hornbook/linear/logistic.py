@@ -22,8 +22,10 @@ from hornbook._text import printable
 from hornbook.linear._base import LinearModel
 from hornbook.linear._log_loss import below_the_top
 from hornbook.linear._logistic_path import Inference, LogisticFit, logistic_path
-from hornbook.linear._newton import LARGEST_HESSIAN, Limits, Penalty
+from hornbook.linear._newton import Limits
+from hornbook.linear._penalty import Penalty
 from hornbook.linear._row_space import LARGEST_COPY, row_space
+from hornbook.linear._schedule import LARGEST_HESSIAN
 from hornbook.linear.summary import PENALISED, TOO_WIDE, Summary, with_intercept
 
 _SEPARATED = (

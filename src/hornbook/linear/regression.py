@@ -140,7 +140,7 @@ class _LeastSquaresModel(MultiOutputMixin, Regressor, LinearModel):
         n_targets = len(self._slopes)
         if target is None and n_targets == 1:
             return 0
-        if not (whole(0).allows(target) and target in range(n_targets)):
+        if target is None or not (whole(0).allows(target) and target < n_targets):
             raise ValueError(f"Say which target to summarise: target=0 to {n_targets - 1}.")
         return int(target)
 

@@ -1,0 +1,58 @@
+"""When to measure the curvature.
+
+A Hessian may cost as much as hundreds of plain passes. So it is measured only when the pace
+of the last steps says that it will pay for itself, and never if it is too large. Costs come
+from the data's shape, not from a clock, so that a fit is reproducible.
+"""
+
+import math
+
+from hornbook.linear._log_loss import Bend, LogLoss
+from hornbook.linear._penalty import Penalty
+
+LARGEST_HESSIAN = 2048
+_PYTHON_NANOSECONDS = 1e5
+_CHEAP = 8
+
+
+class Schedule:
+    """Chooses what each pass of one descent measures."""
+
+    def __init__(self, loss: LogLoss, penalty: Penalty) -> None:
+        size = math.prod(loss.shape)
+        self.affords_hessian = size <= LARGEST_HESSIAN
+        plain = loss.nanoseconds(Bend.NONE)
+        extra = loss.nanoseconds(Bend.FULL) - plain + size**3 / 100 + 5 * size**2
+        self._price = extra / (plain + _PYTHON_NANOSECONDS)
+        if penalty.lasso and self._price >= _CHEAP:
+            # Proximal steps cannot share a Hessian, so the first commits a fit to several.
+            self._price *= 5
+        self._decrements: list[float] = []
+
+    @property
+    def first(self) -> Bend:
+        """What to measure at the start: a dear Hessian waits until it proves necessary."""
+        return self.best if self._price < _CHEAP else Bend.DIAGONAL
+
+    @property
+    def best(self) -> Bend:
+        """The most that can be measured."""
+        return Bend.FULL if self.affords_hessian else Bend.DIAGONAL
+
+    def choose(self, decrement: float, goal: float, n_iter: int) -> Bend:
+        """Choose for the next pass, given how far the decrement still is from its goal."""
+        if not self.affords_hessian:
+            return Bend.DIAGONAL if n_iter in (3, 15, 63, 255) else Bend.NONE
+        self._decrements.append(max(decrement, 1e-300))
+        # A long descent shows that the curvature changes too fast for old measurements.
+        price = self._price * 0.5 ** (n_iter // 25)
+        if price >= 1:
+            if len(self._decrements) < 2 + price // 4:
+                return Bend.NONE
+            recent = self._decrements[-5:]
+            pace = math.log(recent[0] / recent[-1]) / (len(recent) - 1)
+            distance = math.log(recent[-1] / max(goal, 1e-300))
+            if pace * (1.5 * price + 3) >= distance:
+                return Bend.NONE
+        self._decrements.clear()
+        return Bend.FULL
