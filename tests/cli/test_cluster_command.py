@@ -157,3 +157,12 @@ def test_the_report_opens_and_odd_text_stays_text(tmp_path):
     assert "<script>" not in page
     assert "&lt;script&gt;" in page
     assert page.count("<img") == 8
+
+
+@pytest.mark.parametrize("method", ["kmeans", "single"])
+def test_copies_of_three_rows_are_three_clusters_and_a_tick_counts_among_all(tmp_path, method):
+    (tmp_path / "copies.csv").write_text("paid,kind\n" + "x,p\n,q\n,r\n" * 10)
+    text = run_command("cluster", "copies.csv", "--method", method, "--no-report").stdout
+    assert "3 clusters fit best" in text
+    assert "--max-k" not in text
+    assert "x 33%" in text

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.random import default_rng
+from scipy.cluster.hierarchy import leaves_list
 
 from hornbook import KMeans, choose_k, linkage, plots
+from hornbook.plots._style import colour
 
 GROUPS = np.arange(90) % 3
 X = default_rng(0).normal(size=(90, 3)) + 12 * GROUPS[:, None]
@@ -47,3 +49,14 @@ def test_the_parts_of_the_variation_fill_the_total(ax):
 def test_profiles_show_signed_values_and_leave_gaps_blank(ax):
     plots.plot_cluster_profiles({"age": [1.26, -0.01], "size": [np.nan, -2]}, ax=ax)
     assert [text.get_text() for text in ax.texts] == ["1.3", "0.0", "", "−2.0"]
+
+
+def test_a_branch_takes_the_colour_of_most_of_its_rows(ax):
+    labels = np.where(np.arange(90) < 9, 7, GROUPS + 3)
+    plots.plot_dendrogram(linkage(X, "ward"), 3, labels=labels, most_leaves=90, ax=ax)
+    stems = sorted(
+        (line for line in ax.lines if line.get_ydata()[0] == 0),
+        key=lambda line: line.get_xdata()[0],
+    )
+    rows = leaves_list(linkage(X, "ward"))
+    assert [stem.get_color() for stem in stems] == [colour(3 + group) for group in GROUPS[rows]]

@@ -175,7 +175,7 @@ class _Study:
         self._X = X - np.median(X, axis=0)
         self._seed = int(random.integers(1 << 31))
         self._total = KMeans(1).fit(self._X).inertia_
-        self.most_clusters = min(len(np.unique(X, axis=0)), len(X) - 1)
+        self.most_clusters = min(len(np.unique(self._X, axis=0)), len(X) - 1)
         self.tree = linkage(self._X, "ward")
         self._references = list(_uniform_twins(self._X, random))
         self._unrounded = _unrounded(self._X, random)

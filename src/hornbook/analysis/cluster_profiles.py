@@ -18,7 +18,7 @@ class Typical(NamedTuple):
 
     value: float | str | None
     share: float | None = None
-    """For a level, the part of the cells that hold it."""
+    """For a level, the part of the rows that hold it."""
 
 
 class ColumnProfile(NamedTuple):
@@ -38,7 +38,7 @@ class ColumnProfile(NamedTuple):
 def profile_columns(
     table: Table, names: list[str], labels: Indices, k: int, medians: bool = False
 ) -> list[ColumnProfile]:
-    """Profile the named columns, most telling first. Missing cells are skipped."""
+    """Profile the named columns, most telling first. Means and medians skip missing cells."""
     profiles = [
         _of_category(column, labels, k)
         if column.kind == "category"
@@ -84,6 +84,7 @@ def _of_category(column: Column, labels: Indices, k: int) -> ColumnProfile:
     places[common] = range(len(common))
     counts = np.zeros((k + 1, len(common) + 1))
     np.add.at(counts, (groups, places[codes]), 1)
+    counts[:k, -1] += np.bincount(labels[~present], minlength=k)
     counts[k] = counts.sum(axis=0)
     sizes = counts.sum(axis=1)
     shares = counts[:, :-1] / np.where(sizes > 0, sizes, np.nan)[:, None]

@@ -151,14 +151,13 @@ def cluster_table(
             progress(f"Merging the rows by {TITLES[method]}")
             tree = _grow_tree(X, method, seed, notes)
         progress("Weighing the evidence for each k")
-        choice = choose_k(X, max_k, random_state=seed)
+        choice = choose_k(X, max_k, max_rows=_evidence_rows(X.shape[1]), random_state=seed)
         if len(choice.rows) < len(X):
             notes.append(
                 f"The evidence for k is from a random sample of {len(choice.rows):,} rows."
             )
-        suggested, second, evidence = (
-            _by_longest_links(tree, max_k) if tree and method == "single" else _by_evidence(choice)
-        )
+        by_links = _by_longest_links(tree, max_k) if tree and method == "single" else None
+        suggested, second, evidence = by_links or _by_evidence(choice)
         chosen = k or suggested
         _refuse_too_many(X, choice.rows, chosen)
         progress(f"Labelling the rows with {counted(chosen, 'cluster')}")
@@ -184,6 +183,11 @@ def cluster_table(
         notes=notes,
         left_out=left_out,
     )
+
+
+def _evidence_rows(n_columns: int) -> int:
+    """Choosing k takes over a hundred fits, so a wide table gets a shorter sample."""
+    return min(5000, max(1000, 1_000_000 // n_columns))
 
 
 def _encoding(table: Table, features: list[str], scale: bool) -> Encoding:
@@ -223,22 +227,23 @@ def _by_evidence(choice: Choice) -> tuple[int, int | None, str]:
 
     k, second = choice.k, choice.runner_up
     if k == 1:
-        words = f"No clear clusters, for any k up to {len(choice.evidence)}."
+        words = f"No clear clusters, for any k up to {max(2, len(choice.evidence))}."
         rival = "The best split would be"
     else:
         words = f"{k} clusters fit best {with_silhouette(k)}."
         rival = "The runner-up is"
-    if k == len(choice.evidence) > 2:
+    if k == len(choice.evidence) > 2 and choice.evidence[-1].cost > 0:
         words += " That is the most that were tried: --max-k tries more."
     return k, second, f"{words} {rival} {second} {with_silhouette(second)}." if second else words
 
 
 def _by_longest_links(
     tree: AgglomerativeClustering, max_k: int | None
-) -> tuple[int, int | None, str]:
+) -> tuple[int, int | None, str] | None:
     """Choose for single linkage, whose chains and rings no measure of compactness would favour."""
     links = tree.merge_costs_[::-1][: max_k or max(3, math.isqrt(tree.n_leaves_))]
-    links = links[links > 0]
+    if links[-1] == 0:  # Copies of a few points, which are as compact as can be.
+        return None
     jumps = links[:-1] / links[1:]
     ranked = [int(place) + 2 for place in np.argsort(-jumps, kind="stable")]
     is_clear = len(jumps) and jumps.max() >= _CLEAR_LINK

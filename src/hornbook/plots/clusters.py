@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
+from scipy.cluster.hierarchy import leaves_list
 
 from hornbook._runtime.arrays import Matrix
 from hornbook.analysis.choose_k import Choice
@@ -70,7 +71,7 @@ def plot_dendrogram(
         As `linkage` returns it.
     k : int
     labels : array-like, optional
-        A cluster for each row, to colour the branches as in the other figures.
+        A cluster for each row. A branch then takes the colour of most of its rows.
     most_leaves : int
         In a larger tree a leaf stands for a branch, and shows its number of rows.
     ax : Axes, optional
@@ -84,18 +85,17 @@ def plot_dendrogram(
     sizes = np.r_[np.ones(n_rows), merges[:, 3]]
     first_shown, first_cut = 2 * n_rows - n_leaves, 2 * n_rows - k
 
-    def core_row(node: int) -> int:
-        while node >= n_rows:
-            node = max(children[node - n_rows], key=sizes.__getitem__)
-        return node
-
-    leaves, inks, n_coloured = [], {}, 0
+    in_order = None if labels is None else np.asarray(labels)[leaves_list(merges)]
+    leaves, inks, n_coloured, n_passed = [], {}, 0, 0
     waiting: list[tuple[int, str | None]] = [(2 * n_rows - 2, None)]
     while waiting:
         node, ink = waiting.pop()
         if ink is None and node < first_cut:
-            ink = colour(n_coloured if labels is None else np.asarray(labels)[core_row(node)])
-            n_coloured += 1
+            rows = slice(n_passed, n_passed + int(sizes[node]))
+            ink = colour(
+                n_coloured if in_order is None else int(np.bincount(in_order[rows]).argmax())
+            )
+            n_coloured, n_passed = n_coloured + 1, rows.stop
         inks[node] = ink or GREY
         if node < first_shown:
             leaves.append(node)

@@ -109,7 +109,7 @@ def _dendrogram(clustering: Clustering) -> Picture:
         merges, labels = choice.linkage_matrix, clustering.labels[choice.rows]
         caption = (
             "The last merges of Ward's linkage, a second opinion: its branches need not match the "
-            "clusters exactly. Each has the colour of the cluster at its core."
+            "clusters exactly. Each has the colour of most of its rows."
         )
     k = min(clustering.k, len(labels))
     return picture(partial(plots.plot_dendrogram, merges, k, labels=labels), caption, 3.4)

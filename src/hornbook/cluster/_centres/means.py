@@ -123,7 +123,7 @@ def _assign_block(block: Block, task: _Pass) -> Matrix:
     bounds = task.bounds.part(block.start, n_rows) if task.bounds else Bounds.unknown(n_rows)
     before = _NO_LABELS if task.is_recount else bounds.labels.copy()
     if task.move is None:
-        rows = np.arange(n_rows, dtype=np.int32)
+        rows: Indices = np.arange(n_rows, dtype=np.int32)
     else:
         rows = doubtful_rows(block.X, task.move, bounds)
     relabel(block.X, rows, task.screen, bounds)
