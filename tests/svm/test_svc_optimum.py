@@ -158,6 +158,15 @@ def test_a_timestamp_column_is_solved_in_any_shape(form, shape):
     assert model.objective_ == pytest.approx(milder.objective_, rel=2e-3)
 
 
+@pytest.mark.parametrize("n_rows", [3, 4, 6, 12, 40])
+def test_a_few_timestamps_report_the_objective_of_the_weights_returned(n_rows):
+    for seed in range(10):
+        X, y = default_rng(seed).uniform(0, [1, 3e8], (n_rows, 2)), np.arange(n_rows) % 2
+        model = SVC(kernel="linear").fit(X, y)
+        loss = np.maximum(0, 1 - (2 * y - 1) * model.decision_function(X)).sum()
+        assert model.objective_ == pytest.approx((model.coef_**2).sum() / 2 + loss, abs=1e-9)
+
+
 @pytest.mark.parametrize("has_bias", [True, False])
 def test_millions_of_sparse_columns(has_bias):
     X, y = documents(3000, 2_000_000, mean_length=20)

@@ -27,7 +27,7 @@ def _coefficients(degree: int) -> list[float]:
     # The terms past `degree` are not dropped, but folded into the lower ones.
     tail = Polynomial([0.0] * degree + taylor[degree + 1 :])
     folded = tail.convert(kind=Chebyshev, domain=[-0.35, 0.35]).truncate(degree)
-    return [1.0, *(taylor[1 : degree + 1] + folded.convert(kind=Polynomial).coef)]
+    return [1.0, *np.add(taylor[1 : degree + 1], folded.convert(kind=Polynomial).coef)]
 
 
 class _Emitter:

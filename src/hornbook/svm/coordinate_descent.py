@@ -116,14 +116,14 @@ def _look_ahead(X: SparseRows, state: _State, rows: Indices, place: int) -> None
     prefetch(X.starts, far)
     prefetch(state.bounds, far)
     prefetch(state.coefficients, far)
-    _prefetch_range(X.values, np.intp(X.starts[near]), np.intp(X.starts[near + 1]))
-    _prefetch_range(X.columns, np.intp(X.starts[near]), np.intp(X.starts[near + 1]))
+    _prefetch_row(X.values, X.starts, near)
+    _prefetch_row(X.columns, X.starts, near)
     for at in range(X.starts[following], X.starts[following + 1]):
         prefetch(state.weights, X.columns[at])
 
 
 @jit(inline=True)
-def _prefetch_range(array: Array, start: int, stop: int) -> None:
+def _prefetch_row(array: Array, starts: Array, row: int) -> None:
     line = CACHE_LINE_BYTES // array.itemsize
-    for at in range(start, stop + line, line):
+    for at in range(np.intp(starts[row]), np.intp(starts[row + 1]) + line, line):
         prefetch(array, at)

@@ -1,6 +1,7 @@
 """The kernel solver: the dual problem, a working set of rows at a time.
 
 Rounds run in float32 where that is safe, and the answer is checked and refined in float64.
+If they make slow progress, the interior point method is tried on a factor of the kernel matrix.
 Time is about O(n s p) for s support vectors, and memory beyond the data is O(n).
 """
 

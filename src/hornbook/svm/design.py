@@ -24,9 +24,10 @@ class Design:
     """The matrix ``[X - origin, 1]``, in blocks that threads share out."""
 
     def __init__(self, X: Any, origin: Vector | None) -> None:
-        self.X, self.origin = X, origin
+        self.X: Any = X if issparse(X) else frozen(X)
+        self.origin = origin
         self.n_rows, self.n_columns = X.shape
-        self._rows = LocalRows(X, None, np.empty(0))
+        self._rows = LocalRows(self.X, None, np.empty(0))
         self._passes = self._blocks(0.5, self.n_columns)
         self._gram_passes: list[tuple[slice, Any]] = []
 
@@ -53,7 +54,7 @@ class Design:
         """Return ``X - origin`` whole, in float64: dense, or a SciPy array."""
         if issparse(self.X):
             return shifted(sparse_rows(self.X), self.origin).to_scipy()
-        return np.subtract(self.X, 0 if self.origin is None else self.origin, dtype=np.float64)
+        return self.X if self.origin is None else self.X - self.origin
 
     def certified(
         self, problem: Problem, coefficients: Vector, n_steps: int, weights: Vector | None = None

@@ -87,7 +87,8 @@ class Results:
 
     def support(self) -> Indices:
         """Return the rows that support any pair, class by class."""
-        return self.pairs.members[self.coefficients.any(axis=0)[self.pairs.members]]
+        members = self.pairs.members
+        return members[np.take(self.coefficients.any(axis=0), members)]
 
 
 @jit(inline=True)

@@ -1,9 +1,9 @@
 """The interior point method on tall data, where most rows are far from the margin.
 
-A rough model, fitted to a sample, says which rows those are. All the far rows
-of one class on one side are replaced by their mean, with their total cost: while none of
-them crosses the margin, their loss is exactly the mean's. The small problem is solved, the
-answer is certified on all rows, and if it fails the test it becomes the next rough model.
+A rough model, fitted to a sample, says which rows those are. All the far rows of one class
+on one side are replaced by their mean, with their total cost: while none of them crosses the
+margin, their loss is exactly the mean's. The small problem is solved and its answer certified
+on all rows. If that fails, the rows that crossed join the near ones, and it is tried again.
 """
 
 import math
@@ -18,6 +18,7 @@ from hornbook.svm.design import Design
 from hornbook.svm.problem import Problem, Solution, Stopping
 
 _THINNING = 8
+# A sample of m rows misplaces margins by about √(p/m). This times that share of rows is near.
 _BAND = 2.5
 _MOST_ATTEMPTS = 5
 

@@ -76,9 +76,12 @@ def _solve(
 
     size = padded(rows.shape[1] + 1, np.float64)
     workspace = Workspace.around(aligned_empty(size * size, np.float64).reshape(size, size))
-    coefficients, summaries = np.empty(rows.shape), results.summaries[numbers]
+    coefficients, summaries = np.zeros(rows.shape), results.summaries[numbers]
     _solve_batch(batch, workspace, *limits, coefficients, summaries)
     results.summaries[numbers] = summaries
+    # The residuals were followed step by step. Where rounding could show, they prove nothing.
+    sizes = np.abs(coefficients * values.diagonal()[places])
+    results.gaps[numbers[1e-15 * sizes.sum(axis=1) > limits[0]]] = np.inf
     results.enter(numbers[present.nonzero()[0]], rows[present], coefficients[present])
 
 
@@ -97,7 +100,7 @@ def _solve_batch(
         problem = Problem(batch.places[index][:size], signs, costs, batch.has_bias)
         _load(workspace, batch.values, problem)
         found, scores = workspace.box[COEFFICIENTS][:size], coefficients[index][:size]
-        violation, n_steps = first_violation, np.intp(0)
+        violation, n_steps = first_violation, 0
         allowed = min(_WORK // (size + 100), _STEPS_PER_ROW * size)
         for _ in range(8):
             n_steps += take_steps(workspace, violation, allowed - n_steps)

@@ -158,7 +158,9 @@ def take_steps(workspace: Workspace, goal: float, max_steps: int) -> int:
         scratch[_DIAGONAL, row] = kernel[row, row]
         flattest = max(flattest, 1e-14 * abs(kernel[row, row]))
         _set_barriers(scratch, box, row)
-    riser = faller = n_steps = np.intp(0)
+    # With a literal 0, Numba would compile each helper once more for it.
+    zero: Any = np.intp(0)
+    riser = faller = n_steps = zero
     step = 0.0
     while True:
         riser = _move_and_find_riser(scratch, kernel, riser, faller, step)

@@ -180,7 +180,7 @@ class SVC(Classifier):
         training = self._prepare(X, y, sample_weight)
         self._learn(training, thorough=True)
         if self._sparse_weights is not None:
-            vars(self).pop("support_vectors_", None)
+            self.__dict__.pop("support_vectors_", None)
         elif self._weights is not None:
             self.support_vectors_ = training.X[self.support_]
         return self

@@ -31,8 +31,14 @@ class Dual(NamedTuple):
 
     def part(self, chosen: Indices) -> "Dual":
         """Return a copy of the chosen rows."""
-        rows, coefficients, lower, upper, residuals = (values[chosen] for values in self[:-1])
-        return Dual(rows, coefficients, lower, upper, residuals, self.has_bias)
+        return Dual(
+            self.rows[chosen],
+            self.coefficients[chosen],
+            self.lower[chosen],
+            self.upper[chosen],
+            self.residuals[chosen],
+            self.has_bias,
+        )
 
 
 class Survey(NamedTuple):
