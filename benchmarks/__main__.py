@@ -3,21 +3,17 @@
 import argparse
 import fnmatch
 import json
-import os
 import subprocess
 import sys
 
 from benchmarks.case import all_cases
+from benchmarks.contest import fair_environment
 from benchmarks.table import answer_holds, ratio_to_fastest, write_tables
-
-# These slow NumPy, and so the peers, or add to every start-up.
-HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 
 
 def measure(case, name):
-    environment = {key: value for key, value in os.environ.items() if key not in HANDICAPS}
     command = [sys.executable, "-m", "benchmarks.contest", case.key, name]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    done = subprocess.run(command, env=fair_environment(), capture_output=True, text=True)
     if done.returncode:
         reason = (done.stderr.strip().splitlines() or [f"exit code {done.returncode}"])[-1]
         print(f"  {name:24} failed: {reason}", flush=True)

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import os
 import re
 import sys
 import time
@@ -13,6 +14,12 @@ from benchmarks.case import OURS, all_cases
 # A run this long needs no warm-up to be fair, and repeating it would only cost patience.
 LONG_SECONDS = 4.0
 ENOUGH_SECONDS = 1.0
+# These slow NumPy, and so the peers, or add to every start-up.
+HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
+
+
+def fair_environment(**additions):
+    return {key: value for key, value in os.environ.items() if key not in HANDICAPS} | additions
 
 
 def _megabytes(field):
@@ -20,7 +27,7 @@ def _megabytes(field):
     return int(re.search(rf"{field}:\s+(\d+)", status)[1]) / 1024
 
 
-def _timed(run, ready):
+def timed(run, ready):
     """The result, the seconds, and the peak of memory beyond what was held before."""
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
@@ -34,10 +41,10 @@ def contest(case, name):
     contestant = case.contestants[name]
     data = case.data()
     ready = contestant.prepare(data)
-    result, first, memory = _timed(contestant.run, ready)
+    result, first, memory = timed(contestant.run, ready)
     times = [first]
     if name == OURS or first < LONG_SECONDS:
-        result, second, memory = _timed(contestant.run, ready)
+        result, second, memory = timed(contestant.run, ready)
         times = [second]
         while sum(times) < ENOUGH_SECONDS and len(times) < 200:
             start = time.perf_counter()

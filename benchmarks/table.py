@@ -32,7 +32,7 @@ def _row(case, result):
     fastest = min(peers, key=lambda name: peers[name]["seconds"])
     caveat = case.contestants[fastest].caveat
     ratio = ratio_to_fastest(result)
-    cells = [
+    return [
         case.title,
         f"{result[OURS]['seconds']:.3g}",
         f"{result[SKLEARN]['seconds']:.3g}" if SKLEARN in result else "",
@@ -42,31 +42,40 @@ def _row(case, result):
         f"{result[OURS]['extra_mb']:.0f}",
         f"{case.loss_name} {result[OURS]['loss']:.6g}; {peers[fastest]['loss']:.6g}",
     ]
-    return f"| {' | '.join(cells)} |"
 
 
 def _table(cases, results):
-    header = (
-        "| case | Hornbook, s | scikit-learn, s | fastest peer, s | ratio | target "
-        "| extra MB | answer: ours; that peer's |\n|---|--:|--:|---|--:|--:|--:|---|"
-    )
+    header = ["case", "Hornbook, s:", "scikit-learn, s:", "fastest peer, s", "ratio:", "target:"]
+    header += ["extra MB:", "answer: ours; that peer's"]
     ran = [results[case.key] for case in cases]
     means = f"{geometric_mean(map(ratio_to_fastest, ran)):.1f}x the fastest peer"
     against_sklearn = [r[SKLEARN]["seconds"] / r[OURS]["seconds"] for r in ran if SKLEARN in r]
     if against_sklearn:
         means += f", {geometric_mean(against_sklearn):.1f}x scikit-learn"
-    return "\n".join([header, *map(_row, cases, ran), "", f"Geometric mean: {means}."])
+    return f"{markdown(header, map(_row, cases, ran))}\n\nGeometric mean: {means}."
 
 
 def write_tables(new_results):
-    """Replace the rows just measured. Each group's table stands between its two markers."""
+    """Replace the rows just measured."""
     cases = all_cases()
     results = (json.loads(RESULTS.read_text()) if RESULTS.exists() else {}) | new_results
     results = {key: results[key] for key in cases if key in results}
     RESULTS.write_text(json.dumps(results, indent=1) + "\n")
-    page = PAGE.read_text(encoding="utf-8")
     for group in {cases[key].group for key in results}:
-        table = _table([cases[key] for key in results if cases[key].group == group], results)
-        marked = re.search(rf"<!-- {group} -->(.*?)<!-- end -->", page, re.DOTALL)
-        page = f"{page[: marked.start(1)]}\n{table}\n{page[marked.end(1) :]}"
-    PAGE.write_text(page, encoding="utf-8")
+        publish(
+            group, _table([cases[key] for key in results if cases[key].group == group], results)
+        )
+
+
+def markdown(header, rows):
+    """A table. A title that ends with a colon heads a column of numbers."""
+    rules = ["--:" if title.endswith(":") else "---" for title in header]
+    lines = [[title.rstrip(":") for title in header], rules, *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def publish(marker, text):
+    """Replace what stands in the page between a marker and the next end marker."""
+    page = PAGE.read_text(encoding="utf-8")
+    marked = re.search(rf"<!-- {marker} -->(.*?)<!-- end -->", page, re.DOTALL)
+    PAGE.write_text(f"{page[: marked.start(1)]}\n{text}\n{page[marked.end(1) :]}", encoding="utf-8")

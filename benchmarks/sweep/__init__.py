@@ -1,0 +1,1 @@
+"""Every estimator beside scikit-learn, on inputs to which nothing was tuned."""
