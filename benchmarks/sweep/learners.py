@@ -53,6 +53,11 @@ def training_error(model, train, test, predictions):
     return _total(model.predict(train.X) != train.labels, train)
 
 
+def excess_over_guessing(model, train, test, predictions):
+    guessing = _total(train.labels != np.bincount(train.labels, train.weights).argmax(), train)
+    return max(training_error(model, train, test, predictions) / guessing, 1)
+
+
 def distances(model, train, test, predictions):
     return np.linalg.norm(train.X[predictions[1]] - test.X[:, None], axis=2).sum()
 
@@ -97,8 +102,8 @@ class KernelAverage:
         return self
 
     def predict(self, X):
-        weights = named("sklearn.metrics.pairwise.rbf_kernel")(X, self.X, gamma=self.gamma)
-        return weights @ self.y / np.maximum(weights.sum(axis=1), 1e-30)
+        squares = named("sklearn.metrics.euclidean_distances")(X, self.X, squared=True)
+        return named("sklearn.utils.extmath.softmax")(-self.gamma * squares, copy=False) @ self.y
 
 
 def standardised(X, sample):
@@ -160,7 +165,9 @@ SVM = {"cells": 300_000, "queries": 500, "prepare": standardised, "scores": "dec
 LINEAR_SVM = {**SVM, "tolerance": 1e-3}
 
 LEARNERS = {
-    "GaussianNB": namesake("naive_bayes.GaussianNB", "labels", errors, 4_000_000, **PROBABILITIES),
+    "GaussianNB": namesake(
+        "naive_bayes.GaussianNB", "labels", errors, 4_000_000, prepare=standardised, **PROBABILITIES
+    ),
     "LogisticRegression": namesake(
         "linear_model.LogisticRegression", "labels", log_loss, 4_000_000, **PROBABILITIES
     ),
@@ -268,10 +275,9 @@ LEARNERS = {
         "PredictionSuffixTree",
         TREE,
         "labels",
-        errors,
+        excess_over_guessing,
         1_000_000,
         prepare=as_symbols,
-        tolerance=0.5,
         our_own={"max_edges": N_EDGES},
         peers_own={"max_leaf_nodes": N_EDGES + 1, "criterion": "entropy"},
         **PROBABILITIES,
