@@ -8,7 +8,8 @@ import pytest
 
 import hornbook
 from hornbook.analysis.sequences import Notation, read_sequences, score_sequences, study_sequences
-from hornbook.analysis.sequences.study import MOST_SYMBOLS, check_size
+from hornbook.analysis.sequences.reading import MOST_SYMBOLS
+from hornbook.analysis.sequences.study import check_size
 from hornbook.errors import InputError
 from hornbook.modelfile import SequenceModel
 from hornbook.sequence import bits_per_symbol

@@ -17,7 +17,7 @@ from hornbook.tables.numbers import is_number
 from hornbook.tables.options import ReadOptions
 from hornbook.tables.rows import NumberedRow, grid_source
 from hornbook.tables.source import Source
-from hornbook.tables.text import open_text
+from hornbook.tables.text import open_text, unpacked_size
 
 _WORDS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
 _SPELT = {word: mark for mark, word in _WORDS.items()} | {"\\t": "\t"}
@@ -46,7 +46,9 @@ def open_delimited(
         marks = f"{_WORDS[separator]}s" if separator in _WORDS else repr(separator)
         source = grid_source(rows, options, expected, separator)
         origin = f"{file.encoding} text" + f" separated by {marks}" * (len(source.names) > 1)
-        yield replace(source, origin=origin, known_bytes=os.path.getsize(path))
+        # Unpacking is quick beside reading, and lets a vast table be refused at its start.
+        size = os.path.getsize(path) if expected else unpacked_size(path, limits.MOST_TEXT_BYTES)
+        yield replace(source, origin=origin, known_bytes=size)
 
 
 def _lines(file: TextIO) -> Iterator[str]:

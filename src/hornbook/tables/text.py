@@ -50,8 +50,7 @@ def first_bytes(path: str | os.PathLike[str]) -> bytes:
 @contextmanager
 def open_text(path: str | os.PathLike[str], encoding: str | None = None) -> Iterator[TextIO]:
     """Open a file as text, with its line ends as they are. A fault in it is an InputError."""
-    name, start = repr(os.fspath(path)), first_bytes(path)
-    opener = next((_OPENERS[magic] for magic in _OPENERS if start.startswith(magic)), open)
+    name, opener = repr(os.fspath(path)), _opener(path)
     try:
         with opener(path, "rb") as file:
             encoding = encoding or _detected(file)
@@ -68,6 +67,20 @@ def open_text(path: str | os.PathLike[str], encoding: str | None = None) -> Iter
         raise InputError(f"{name} is not all {encoding} text: name its --encoding.") from error
     except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
         raise InputError(f"{name} is damaged or cut short, and cannot be unpacked.") from error
+
+
+def unpacked_size(path: str | os.PathLike[str], most: int) -> int:
+    """Return the bytes of a file's text, or more than `most`. Call it inside `open_text`."""
+    opener = _opener(path)
+    if opener is open:
+        return os.path.getsize(path)
+    with opener(path, "rb") as file:
+        return file.seek(most + 1)
+
+
+def _opener(path: str | os.PathLike[str]) -> Any:
+    start = first_bytes(path)
+    return next((_OPENERS[magic] for magic in _OPENERS if start.startswith(magic)), open)
 
 
 def read_text(

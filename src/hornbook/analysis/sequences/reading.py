@@ -11,13 +11,17 @@ from typing import Literal, NamedTuple
 
 from hornbook._text import counted
 from hornbook.errors import InputError
+from hornbook.tables.limits import refuse_above
 from hornbook.tables.text import read_text
 
 MOST_CHARACTERS = 200_000_000
+MOST_SYMBOLS = 40_000_000
 
 _FASTA_SUFFIXES = {".fasta", ".fa", ".fna", ".faa", ".ffn", ".fas"}
 _COMMENT_MARKS = ";#"
 _TABLE_SUFFIXES = {".csv", ".tsv"}
+_STRETCH = re.compile(r".{1,1000000}[^\r\n]{0,10000}", re.DOTALL)
+_HEADER_OR_COMMENT = re.compile(rf"[>{_COMMENT_MARKS}][^\r\n]*")
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,8 @@ def read_sequences(
 ) -> Corpus:
     """Read a file, gzipped or not. `groups` are definitions such as ``vowel=aeiouy``."""
     text, encoding = read_text(path, encoding, MOST_CHARACTERS)
+    if len(text) > MOST_SYMBOLS:
+        _refuse_many_symbols(text, notation)
     # str.splitlines would also break at form feeds, and so miscount the lines.
     numbered = enumerate(map(str.strip, re.split(r"\r{0,2}\n|\r", text)), start=1)
     records = [Record(number, line, line) for number, line in numbered if line]
@@ -112,6 +118,18 @@ def read_sequences(
     if not notation.tokens and any(" " in record.text for record in records):
         notes.append("Spaces are symbols too. To read words, add --tokens.")
     return Corpus(records, list(map(notation.grouped, sequences)), notation, notes)
+
+
+def _refuse_many_symbols(text: str, notation: Notation) -> None:
+    """Count what are surely symbols, before an object for each line exhausts the memory."""
+    n_symbols = 0
+    for stretch in _STRETCH.finditer(text):
+        body = _HEADER_OR_COMMENT.sub("", unicodedata.normalize("NFC", stretch[0]))
+        if notation.separator is not None:
+            body = body.replace(notation.separator, "\n").replace(" ", "")
+        words = body.split()
+        n_symbols += len(words if notation.tokens else "".join(words))
+        refuse_above(MOST_SYMBOLS, n_symbols, "symbols")
 
 
 def _with_groups(notation: Notation, definitions: Iterable[str]) -> Notation:

@@ -13,14 +13,13 @@ import numpy as np
 from hornbook._runtime.arrays import Array, Indices, Vector
 from hornbook._runtime.threads import parallel_map, using_threads
 from hornbook._text import shortened
-from hornbook.analysis.sequences.reading import Corpus
+from hornbook.analysis.sequences.reading import MOST_SYMBOLS, Corpus
 from hornbook.errors import InputError
 from hornbook.modelfile import SequenceModel
 from hornbook.sequence import PredictionSuffixTree, SuffixRule, contexts, markov_bits
 
 N_FOLDS = 5
 MOST_DEPTH = 64
-MOST_SYMBOLS = 40_000_000
 MOST_CONTEXT_SYMBOLS = 240_000_000
 _LONGEST_STRETCH = 1000
 # Beyond this many symbols, folds take turns, so that memory does not grow with the cores.
