@@ -5,8 +5,10 @@ constant in another. So each kernel's cache entry is named after a hash of every
 file that a kernel can reach, and an edit to any of them leaves the old entries unused.
 """
 
+import gc
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
@@ -34,6 +36,19 @@ def _sources_hash() -> str:
 def _options(sums: bool) -> dict[str, Any]:
     # A flag left unstated would be inherited from whichever caller compiles first.
     return {"fastmath": {"reassoc", "contract"} if sums else False, "error_model": "numpy"}
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    # The compiler makes so many objects that searching them for garbage takes a sixth of its time.
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 @overload
@@ -78,7 +93,13 @@ def jit(
         kernel = compiler(cache=True)(function)
     except RuntimeError:  # Numba found no writable folder.
         kernel = compiler(cache=False)(function)
+    kernel.compile = _without_collections()(kernel.compile)
     return kernel
+
+
+def can_cache() -> bool:
+    """Say whether Numba finds a writable folder for the kernels."""
+    return jit(lambda: None).stats.cache_path is not None  # type: ignore[attr-defined]
 
 
 def method(name: str) -> Callable[..., Any]:
