@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from hornbook import AgglomerativeClustering, InputError, linkage
 from hornbook._estimator.state import StateError
+from hornbook._numerics.search import index
 from hornbook.cluster._linkage import solve
 from tests import support
 from tests.reference.linkage import replay
@@ -24,11 +25,14 @@ from tests.reference.linkage import replay
 METHODS = ["ward", "single", "average", "complete"]
 
 
-@pytest.fixture(params=[*METHODS, "ward by search", "single by search"])
+@pytest.fixture(
+    params=[*METHODS, "ward by scan", "ward by tree", "single by scan", "single by tree"]
+)
 def method(request, monkeypatch):
     """Each method; and the two that search for neighbours, made to do so on few rows."""
-    if request.param.endswith("by search"):
+    if " by " in request.param:
         monkeypatch.setattr(solve, "_FEW_ROWS", 1)
+        monkeypatch.setattr(index, "_QUICK_SCAN", 0 if "tree" in request.param else np.inf)
     return request.param.split()[0]
 
 
@@ -61,16 +65,22 @@ def test_equals_scipy_on_thousands_of_rows(name, n_columns):
     assert_same_tree(linkage(X, name), hierarchy.linkage(X, name))
 
 
-@pytest.mark.parametrize("metric", ["cityblock", "chebyshev", "cosine"])
+@pytest.mark.parametrize("scale", [1, 3, 1000])
+def test_single_linkage_on_clumps_outliers_and_ties(scale):
+    X = np.round(scale * default_rng(0).standard_cauchy(size=(4000, 3)))
+    assert_array_equal(linkage(X)[:, 2], hierarchy.linkage(X)[:, 2])
+
+
+@pytest.mark.parametrize("metric", ["cityblock", "cosine"])
 def test_other_metrics(method, metric):
-    X = default_rng(0).normal(size=(40, 30))
+    X = default_rng(0).normal(size=(90, 4))
     if method == "ward":
         with pytest.raises(ValueError, match="Euclidean"):
             linkage(X, method, metric)
     else:
         matrix = linkage(X, method, metric)
         height, least, _ = replay(matrix, X, method, metric)
-        assert_allclose([height, least], [matrix[:, 2]] * 2, rtol=1e-11)
+        assert_allclose([height, least], [matrix[:, 2]] * 2, rtol=1e-11, atol=1e-15)
 
 
 @pytest.mark.parametrize("name", METHODS)

@@ -46,10 +46,22 @@ class StoredRows:
 
     def __init__(self, rows: Array, metric: str, weights: Vector | None) -> None:
         self._kept = None if weights is None or weights.all() else np.flatnonzero(weights)
-        kept_rows = rows if self._kept is None else rows[self._kept]
         self._rows = rows
-        self._space = space = space_of(kept_rows, metric)
-        self._index = NeighbourIndex(space.embed(kept_rows), space.term, space.rooted)
+        self._kept_rows = rows if self._kept is None else rows[self._kept]
+        self._space = space_of(self._kept_rows, metric)
+        self._built: NeighbourIndex | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        # An index is laid out for this CPU's registers, so it must not travel.
+        return {**vars(self), "_built": None}
+
+    @property
+    def _index(self) -> NeighbourIndex:
+        # Not a cached_property: before Python 3.12, all instances would share one lock.
+        if self._built is None:
+            space = self._space
+            self._built = NeighbourIndex(space.embed(self._kept_rows), space.term, space.rooted)
+        return self._built
 
     def nearest(self, queries: Array | None, count: int) -> Neighbours:
         """Return each query's `count` nearest rows."""

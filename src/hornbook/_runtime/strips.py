@@ -97,3 +97,13 @@ def shift_down(_: Any, value: Any, following: Any) -> Any:
 def count_bits(_: Any, flags: Any) -> Any:
     """Return the number of set bits of an integer."""
     return operation(types.int64(types.int64), lambda _, builder, value: builder.ctpop(value))
+
+
+@intrinsic
+def bit_patterns(_: Any, value: Any) -> Any:
+    """Return the bits of float64 lanes as integers, which sort as the lanes do if not negative."""
+    kind = Lanes(types.int64, value.count)
+    return operation(
+        kind(value),
+        lambda context, builder, items: builder.bitcast(items, context.get_value_type(kind)),
+    )

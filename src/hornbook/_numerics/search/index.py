@@ -6,9 +6,8 @@ structure is built once enough queries have come to repay it, and one that has f
 left alone until as many again have come. Costs are rough counts of CPU cycles.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -33,7 +32,9 @@ from hornbook._runtime.threads import BLOCK_COST, allowed_threads, parallel_map
 _FEW_COLUMNS = 5
 _MANY_COLUMNS = 160
 # The share of the time spent on scans that may be staked on building a tree.
-_STAKE = 1 / 8
+_STAKE = 1 / 12
+# A tree could save little of this, and would take longer to compile than it ever saved.
+_QUICK_SCAN = 600
 _CACHED_CELLS = 1 << 17
 _LIST_CELLS = 1 << 18
 _LONGEST_BLOCK = 1 << 29
@@ -55,7 +56,7 @@ class _Method:
     """A structure that is built on demand."""
 
     def __init__(
-        self, build: Callable[[], KDTree | Filter | None], allowance: float, due: float
+        self, build: partial[KDTree | Filter | None], allowance: float, due: float
     ) -> None:
         self.build = build
         self.allowance = allowance
@@ -69,14 +70,18 @@ class NeighbourIndex:
 
     def __init__(self, rows: Array, term: Any, rooted: bool = False) -> None:
         self.rows = frozen(rows, rows.dtype)
-        self._term = term
+        self.term = term
         self._rooted = rooted
         self._methods = _plan(self.rows, term)
         self._n_queries = 0
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # The structures are laid out for this CPU's registers, so they must not travel.
-        return type(self), (self.rows, self._term, self._rooted)
+    def sure_tree(self) -> KDTree | None:
+        """Return the kd-tree, if the rows are so many and so narrow that it is sure to be used."""
+        first = self._methods[0]
+        if first.build.func is not build_tree or first.due > 0:
+            return None
+        first.structure = first.structure or first.build()
+        return cast(KDTree, first.structure)
 
     def search(self, request: Request) -> Neighbours:
         """Return each query's best rows. Places that no row fills hold `NO_ROW` and the limit."""
@@ -109,10 +114,10 @@ class NeighbourIndex:
         limits = np.broadcast_to(limits, len(queries))
         searcher: Walk | Scan
         if isinstance(structure, KDTree):
-            searcher = Walk(self._term, structure, goal, row_tags, allowance)
+            searcher = Walk(self.term, structure, goal, row_tags, allowance)
             pending = self._in_walking_order(structure, queries, pending)
         else:
-            searcher = Scan(self._term, self.rows, structure, goal, row_tags, allowance)
+            searcher = Scan(self.term, self.rows, structure, goal, row_tags, allowance)
         outcomes: list[bool] = []
 
         def answer(block: Indices) -> Indices:
@@ -160,8 +165,8 @@ def _plan(rows: Array, term: Any) -> list[_Method]:
             width = leading_width(n_columns)
             set_up = n_columns * width * (n_rows / 16 + 30 * width)
             methods.append(_Method(partial(leading_filter, rows), cost, 2 * set_up / cost))
-    set_up = n_rows * (150 + 20 * n_columns) + 300_000
+    set_up = n_rows * (150 + 20 * n_columns) + 1_000_000
     due = 0 if n_columns <= _FEW_COLUMNS else set_up / cost / _STAKE
-    if n_columns < _MANY_COLUMNS:
+    if n_columns < _MANY_COLUMNS and cost > _QUICK_SCAN:
         methods.append(_Method(partial(build_tree, rows), cost + 1000, due))
     return methods[::-1]

@@ -14,12 +14,13 @@ from hornbook._numerics.search.filters import Filter, Scorer
 from hornbook._numerics.search.goals import Nearest, adjust
 from hornbook._numerics.search.shortlist import Shortlists, offer, reach_of, would_take
 from hornbook._numerics.tile import TILE_ROWS, between, tile
-from hornbook._runtime.arrays import Array, Matrix, Vector, aligned_empty, frozen
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, aligned_empty, frozen
 from hornbook._runtime.jit import jit
 from hornbook._runtime.simd import bits, greatest, lane, lowest_bit, maximum, minimum, store, where
 from hornbook._runtime.strips import count_bits, full_like, load_strip, one_lane, spread_item
 
 _CHUNK_ROWS = 4096
+_CHUNK_ROWS_A_NEIGHBOUR = 160
 # This many queries are scored on a panel while it is in the nearest cache.
 _BATCH = 2 * TILE_ROWS
 
@@ -39,11 +40,20 @@ class _Queries(NamedTuple):
 
 
 class _Scores(NamedTuple):
-    """A batch of queries against a chunk of rows."""
+    """For each query of a batch, the strips of a chunk in which some row passed the filter."""
 
-    of_rows: Array
+    strips: Array
+    first_rows: Indices
+    n_strips: Indices
+    limits: Array
+    """The highest score that passes."""
+
+
+class _Scratch(NamedTuple):
+    scores: _Scores
     minima: Array
-    """The least score in each of several disjoint groups of rows."""
+    """One query's least score in each of several disjoint groups of rows."""
+    candidates: Indices
 
 
 class Scan:
@@ -66,17 +76,24 @@ class Scan:
 
     def fill(self, queries: Array, own_tags: Vector, lists: Shortlists) -> bool:
         """Complete the lists, or return False."""
-        n_panels, _, width = self._scorer.panels.shape
-        chunk_panels = min(n_panels, -(-max(_CHUNK_ROWS, 8 * lists.length) // width))
+        panels = self._scorer.panels
+        n_panels, width = len(panels), panels.shape[2]
+        chunk_rows = max(_CHUNK_ROWS, _CHUNK_ROWS_A_NEIGHBOUR * lists.length)
+        chunk_panels = min(n_panels, chunk_rows // width)
         n_groups = min(chunk_panels, -(-4 * lists.length // width))
-        scores = _Scores(self._room(chunk_panels * width), self._room(n_groups * width))
+        scores = _Scores(
+            # The spare strip keeps the queries' rows out of each other's cache sets.
+            aligned_empty(_BATCH * (chunk_panels + 1) * width, panels.dtype).reshape(_BATCH, -1),
+            np.empty((_BATCH, chunk_panels), np.int64),
+            np.empty(_BATCH, np.int64),
+            np.empty(_BATCH, panels.dtype),
+        )
+        minima = aligned_empty(n_groups * width, panels.dtype)
+        scratch = _Scratch(scores, minima, np.empty(chunk_panels * width, np.int64))
         needed = 2 * lists.length * -(-n_panels // chunk_panels)
         budget = len(queries) * (needed + self._rechecks_allowed)
         block = _Queries(frozen(queries), own_tags, *self._prepare(queries))
-        return _scan(self._target, self._scorer, self._score_tags, block, lists, scores, budget)
-
-    def _room(self, n_scores: int) -> Array:
-        return aligned_empty(_BATCH * n_scores, self._scorer.panels.dtype).reshape(_BATCH, -1)
+        return _scan(self._target, self._scorer, self._score_tags, block, lists, scratch, budget)
 
 
 @jit(allocates=False)
@@ -86,18 +103,24 @@ def _scan(
     score_tags: Array,
     queries: _Queries,
     lists: Shortlists,
-    scores: _Scores,
+    scratch: _Scratch,
     budget: float,
 ) -> bool:
-    n_rows, chunk_rows = len(scorer.starts), scores.of_rows.shape[1]
-    for start in range(0, n_rows, chunk_rows):
-        chunk = start, min(start + chunk_rows, n_rows)
-        for query in range(len(queries.exact)):
-            if query % _BATCH == 0:
-                _score(target.goal, scorer, score_tags, queries, query, chunk, scores)
-            # With a list full of exact matches, no later row can enter.
-            if would_take(lists, query, 0.0, start):
-                budget -= _recheck(target, scorer, queries, query, chunk, scores, lists)
+    scores, n_queries = scratch.scores, len(queries.exact)
+    n_panels, _, width = scorer.panels.shape
+    for start in range(0, n_panels, scores.first_rows.shape[1]):
+        chunk = start, min(start + scores.first_rows.shape[1], n_panels)
+        for first in range(0, n_queries, _BATCH):
+            for slot in range(_BATCH):
+                query = min(first + slot, n_queries - 1)
+                # With a list full of exact matches, no later row can enter.
+                is_open = would_take(lists, query, 0.0, start * width)
+                scores.limits[slot] = _score_limit(scorer, lists, query) if is_open else np.nan
+                scores.n_strips[slot] = 0
+            _score(target.goal, scorer, score_tags, queries, first, chunk, scores)
+            for query in range(first, min(first + _BATCH, n_queries)):
+                if scores.n_strips[query - first]:
+                    budget -= _recheck(target, scorer, queries, query, scratch, lists)
             if budget < 0:
                 return False
     return True
@@ -113,28 +136,21 @@ def _score(
     chunk: tuple[int, int],
     scores: _Scores,
 ) -> None:
-    """Score the batch of queries that starts at `first`."""
+    """Score the batch of queries that starts at `first` against a range of panels."""
     width, last = scorer.panels.shape[2], len(queries.exact) - 1
-    chunk_rows, n_minima = scores.of_rows.shape[1], scores.minima.shape[1]
-    for at in range(0, scores.minima.size, width):
-        store(scores.minima, at, full_like(load_strip(tags, 0), np.inf))
-    group = 0
-    for panel in range(chunk[0] // width, chunk[1] // width):
-        at = panel * width
-        for slot in range(0, _BATCH, TILE_ROWS):
-            if first + slot > last:
-                break
-            start = load_strip(scorer.starts, at)
-            totals = tile(scorer.term, scorer.panels, panel, queries.sketches, first + slot, start)
+    for panel in range(chunk[0], chunk[1]):
+        for top in range(first, min(first + _BATCH, last + 1), TILE_ROWS):
+            start = load_strip(scorer.starts, panel * width)
+            totals = tile(scorer.term, scorer.panels, panel, queries.sketches, top, start)
             for within in range(TILE_ROWS):
-                query = first + slot + within if first + slot + within < last else last
+                query, slot = min(top + within, last), top + within - first
                 bounds = totals[within] + spread_item(queries.starts, query)
                 own = full_like(bounds, queries.tags[np.uint64(query)])
-                bounds = adjust(goal, bounds, load_strip(tags, at), own)
-                store(scores.of_rows, (slot + within) * chunk_rows + at - chunk[0], bounds)
-                place = (slot + within) * n_minima + group
-                store(scores.minima, place, minimum(bounds, load_strip(scores.minima, place)))
-        group = group + width if group + width < n_minima else 0
+                bounds = adjust(goal, bounds, load_strip(tags, panel * width), own)
+                if bits(bounds <= spread_item(scores.limits, slot)):
+                    count = scores.n_strips[slot]
+                    store(scores.strips, slot * scores.strips.shape[1] + count * width, bounds)
+                    scores.first_rows[slot, count], scores.n_strips[slot] = panel * width, count + 1
 
 
 @jit(inline=True)
@@ -143,39 +159,39 @@ def _recheck(
     scorer: Scorer,
     queries: _Queries,
     query: int,
-    chunk: tuple[int, int],
-    scores: _Scores,
+    scratch: _Scratch,
     lists: Shortlists,
 ) -> int:
     """Offer the chunk's rows that the filter cannot rule out, and return their number."""
-    slot, width = query % _BATCH, scorer.panels.shape[2]
-    limit = _score_limit(scorer, lists, query)
-    if _count_groups(scores.minima, slot, width, limit) == 0:
-        return 0
-    n_rechecks, is_first_pass = 0, True
-    cut = _first_cut(scores.minima, slot, width, limit, lists.length)
-    while True:
-        for start in range(chunk[0], chunk[1], width):
-            bounds = load_strip(scores.of_rows, slot * scores.of_rows.shape[1] + start - chunk[0])
-            near = bits(bounds <= full_like(bounds, cut))
-            if not is_first_pass:
-                near = ~near & bits(bounds <= full_like(bounds, limit))
-            while near:
-                row = start + lowest_bit(near)
-                near &= near - 1
-                n_rechecks += 1
-                if scorer.is_loose:
-                    total = _least_squared_distance(target.rows, row, queries.exact, query)
-                    if _value(target, total, row, queries.tags[query]) > reach_of(lists, query):
-                        continue
-                total = between(target.term, target.rows, row, queries.exact, query)
-                offer(lists, query, _value(target, total, row, queries.tags[query]), row)
-                if not is_first_pass:
-                    limit = _score_limit(scorer, lists, query)
-        limit = _score_limit(scorer, lists, query)
-        if not is_first_pass or limit <= cut:
-            return n_rechecks
-        is_first_pass = False
+    slot, width, own = query % _BATCH, scorer.panels.shape[2], queries.tags[query]
+    done, cut = np.nan, _first_cut(scratch, slot, width, lists.length)
+    n_rechecks = 0
+    while not cut <= done:
+        n_candidates = _collect(scratch, slot, width, done, cut)
+        for row in scratch.candidates[:n_candidates]:
+            if scorer.is_loose:
+                total = _least_squared_distance(target.rows, row, queries.exact, query)
+                if _value(target, total, row, own) > reach_of(lists, query):
+                    continue
+            total = between(target.term, target.rows, row, queries.exact, query)
+            offer(lists, query, _value(target, total, row, own), row)
+        n_rechecks += n_candidates
+        done, cut = cut, _score_limit(scorer, lists, query)
+    return n_rechecks
+
+
+@jit(inline=True)
+def _collect(scratch: _Scratch, slot: int, width: int, done: float, cut: float) -> int:
+    """List the rows that score at most `cut`, but not at most `done`; return their number."""
+    scores, count = scratch.scores, 0
+    for at in range(scores.n_strips[slot]):
+        bounds = load_strip(scores.strips, slot * scores.strips.shape[1] + at * width)
+        near = bits(bounds <= full_like(bounds, cut)) & ~bits(bounds <= full_like(bounds, done))
+        while near:
+            scratch.candidates[np.uint64(count)] = scores.first_rows[slot, at] + lowest_bit(near)
+            near &= near - 1
+            count += 1
+    return count
 
 
 @jit(inline=True)
@@ -191,30 +207,27 @@ def _score_limit(scorer: Scorer, lists: Shortlists, query: int) -> float:
 
 
 @jit(inline=True)
-def _count_groups(minima: Array, slot: int, width: int, limit: float) -> int:
-    count = 0
-    for at in range(slot * minima.shape[1], (slot + 1) * minima.shape[1], width):
-        least = load_strip(minima, at)
-        count += count_bits(bits(least <= full_like(least, limit)))
-    return count
-
-
-@jit(inline=True)
-def _first_cut(minima: Array, slot: int, width: int, limit: float, wanted: int) -> float:
-    """Bisect for a score, at most `limit`, that about `wanted` groups reach."""
-    if _count_groups(minima, slot, width, limit) <= wanted + 2:
-        return limit
-    highest = zero = full_like(load_strip(minima, 0), 0)
-    for at in range(slot * minima.shape[1], (slot + 1) * minima.shape[1], width):
-        least = load_strip(minima, at)
-        highest = maximum(highest, where(least <= full_like(least, limit), least, zero))
-    low, high = 0.0, np.float64(greatest(highest))
-    for _ in range(24):
-        middle = (low + high) / 2
-        count = _count_groups(minima, slot, width, middle)
-        if wanted <= count <= wanted + wanted // 8 + 1:
-            return middle
-        low, high = (middle, high) if count < wanted else (low, middle)
+def _first_cut(scratch: _Scratch, slot: int, width: int, wanted: int) -> float:
+    """Bisect for a score, within the limit, that about `wanted` rows reach."""
+    scores, minima = scratch.scores, scratch.minima
+    limit = spread_item(scores.limits, slot)
+    n_kept = scores.n_strips[slot] * width
+    n_minima, highest = min(n_kept, len(minima)), full_like(limit, 0)
+    for group in range(0, n_minima, width):
+        least = full_like(limit, np.inf)
+        for at in range(group, n_kept, n_minima):
+            least = minimum(load_strip(scores.strips, slot * scores.strips.shape[1] + at), least)
+        store(minima, group, least)
+        highest = maximum(highest, where(least <= limit, least, highest))
+    low, high, cut = 0.0, np.float64(greatest(highest)), np.float64(scores.limits[slot])
+    for step in range(24):
+        count = 0
+        for group in range(0, n_minima, width):
+            count += count_bits(bits(load_strip(minima, group) <= full_like(limit, cut)))
+        if count <= wanted + wanted // 8 + 1 and (count >= wanted or step == 0):
+            return cut
+        low, high = (cut, high) if count < wanted else (low, min(cut, high))
+        cut = (low + high) / 2
     return high
 
 

@@ -53,10 +53,17 @@ def open_lists(limits: Vector, length: int, rooted: bool) -> Shortlists:
 def close_lists(lists: Shortlists, places: Indices, found: Neighbours) -> None:
     """Write each list, nearest first, to its place in `found`."""
     if lists.length > _LONGEST_SORTED:
-        order = np.lexsort((lists.rows, lists.distances))[:, ::-1]
-        lists.distances[:] = np.take_along_axis(lists.distances, order, axis=1)
-        lists.rows[:] = np.take_along_axis(lists.rows, order, axis=1)
+        _sort_heaps(lists.distances[:, : lists.length], lists.rows[:, : lists.length])
     _copy_reversed(lists, places, found)
+
+
+def _sort_heaps(distances: Matrix, rows: Indices) -> None:
+    order = np.argsort(distances)
+    ascending = np.take_along_axis(distances, order, axis=1)
+    # Sorting by two keys is many times slower, so it is kept for the lists with ties.
+    tied = (ascending[:, 1:] == ascending[:, :-1]).any(axis=1)
+    order[tied] = np.lexsort((rows[tied], distances[tied]))
+    distances[:, ::-1], rows[:, ::-1] = ascending, np.take_along_axis(rows, order, axis=1)
 
 
 @jit(allocates=False)

@@ -14,14 +14,15 @@ import numpy as np
 
 from hornbook._numerics.search.goals import NearestOutside
 from hornbook._numerics.search.index import NeighbourIndex, Request
-from hornbook._numerics.search.shortlist import NO_ROW, Neighbours
+from hornbook._numerics.search.shortlist import NO_ROW
+from hornbook._numerics.tile import between
 from hornbook._runtime.arrays import Array, Indices, Mask, Vector
 from hornbook._runtime.jit import jit
 from hornbook._runtime.simd import lowest_bit
 from hornbook._runtime.threads import blocks, parallel_map
 from hornbook.cluster._linkage.dendrogram import Merges
+from hornbook.cluster._linkage.surroundings import LISTED, Surroundings, survey
 
-_LISTED = 8
 # Searching past the length to beat leaves a bound that spares the row the next rounds.
 _OVERSHOOT = 4.0
 # Of many rows, one in so many is searched for first, to find a length for the rest to beat.
@@ -30,12 +31,12 @@ _MANY_ROWS = 2048
 
 
 class _Lists(NamedTuple):
-    outsiders: Neighbours
+    surroundings: Surroundings
     is_used_up: Mask
     nearest: Indices
     """Each row's nearest listed outsider."""
-    bounds: Vector
-    """Its distance or, if the list is used up, that of the last entry."""
+    lengths: Vector
+    """Its distance or, if the list is used up, the bound on the unlisted."""
 
 
 class _Shortest(NamedTuple):
@@ -49,8 +50,12 @@ def single_merges(X: Array, term: Any) -> Merges:
     """Return the edges of the tree, with the sums of `term` as heights."""
     index, n_rows = NeighbourIndex(X, term), len(X)
     groups, sizes = np.arange(n_rows), np.ones(n_rows)
-    outsiders = index.search(Request(index.rows, _LISTED, np.inf, NearestOutside(), groups, groups))
-    lists = _Lists(outsiders, np.zeros(n_rows, np.bool_), groups.copy(), np.empty(n_rows))
+    surroundings = Surroundings(np.empty((n_rows, LISTED), np.uint32), np.empty(n_rows))
+    if (tree := index.sure_tree()) is not None:
+        survey(term, tree, surroundings)
+    else:
+        _search(index, groups, np.inf, groups, surroundings)
+    lists = _Lists(surroundings, np.zeros(n_rows, np.bool_), groups.copy(), np.empty(n_rows))
     rounds = []
     while len(sizes) > 1:
         # A group may sit a round out. The largest would take the most searching.
@@ -71,18 +76,18 @@ def _shortest_edges(
     shortest.lengths[resting] = -np.inf
 
     def propose(rows: Indices) -> None:
-        parts = blocks(len(rows), 4 * _LISTED)
-        parallel_map(lambda part: _advance(rows[part], groups, lists), parts)
+        parts = blocks(len(rows), 4 * LISTED)
+        parallel_map(
+            lambda part: _advance(index.term, index.rows, rows[part], groups, lists), parts
+        )
         _keep_shortest(rows, groups, lists, shortest)
 
     def unsure_rows() -> Indices:
-        return np.flatnonzero(lists.is_used_up & (lists.bounds <= shortest.lengths.take(groups)))
+        return np.flatnonzero(lists.is_used_up & (lists.lengths <= shortest.lengths.take(groups)))
 
     def search_again(rows: Indices) -> None:
-        queries, own = index.rows.take(rows, axis=0), groups[rows]
-        limits = _OVERSHOOT * shortest.lengths[own]
-        found = index.search(Request(queries, _LISTED, limits, NearestOutside(), groups, own))
-        lists.outsiders.distances[rows], lists.outsiders.rows[rows] = found
+        limits = _OVERSHOOT * shortest.lengths[groups[rows]]
+        _search(index, rows, limits, groups, lists.surroundings)
         propose(rows)
 
     propose(np.flatnonzero(~lists.is_used_up))
@@ -100,17 +105,31 @@ def _shortest_edges(
     return shortest
 
 
+def _search(
+    index: NeighbourIndex,
+    rows: Indices,
+    limits: Vector | float,
+    groups: Indices,
+    into: Surroundings,
+) -> None:
+    """List the nearest outsiders of some rows."""
+    queries = index.rows if len(rows) == len(groups) else index.rows.take(rows, axis=0)
+    found = index.search(Request(queries, LISTED, limits, NearestOutside(), groups, groups[rows]))
+    into.listed[rows] = np.where(found.rows == NO_ROW, rows[:, None], found.rows)
+    into.bounds[rows] = found.distances[:, -1]
+
+
 @jit(allocates=False)
-def _advance(rows: Indices, groups: Indices, lists: _Lists) -> None:
+def _advance(term: Any, X: Array, rows: Indices, groups: Indices, lists: _Lists) -> None:
     """Find each row's first listed outsider, without a branch to mispredict."""
-    lengths, others = lists.outsiders
+    listed, bounds = lists.surroundings
     for at in range(len(rows)):
         row, outside = np.uint64(rows[at]), 0
-        for place in range(_LISTED):
-            other = row if others[row, place] == NO_ROW else np.uint64(others[row, place])
-            outside |= (groups[other] != groups[row]) << place
-        first = np.uint64(lowest_bit(outside | 1 << (_LISTED - 1)))
-        lists.nearest[row], lists.bounds[row] = others[row, first], lengths[row, first]
+        for place in range(LISTED):
+            outside |= (groups[listed[row, place]] != groups[row]) << place
+        other = listed[row, np.uint64(lowest_bit(outside | 1 << (LISTED - 1)))]
+        length, bound = between(term, X, row, X, other), bounds[row]
+        lists.nearest[row], lists.lengths[row] = other, length if outside else bound
         lists.is_used_up[row] = outside == 0
 
 
@@ -119,7 +138,7 @@ def _keep_shortest(rows: Indices, groups: Indices, lists: _Lists, shortest: _Sho
     for row in rows:
         at = np.uint64(row)
         group = np.uint64(groups[at])
-        length = np.inf if lists.is_used_up[at] else lists.bounds[at]
+        length = np.inf if lists.is_used_up[at] else lists.lengths[at]
         best, rival = shortest.lengths[group], shortest.rows[group]
         is_better = length < best
         if (length == best) & (length < np.inf):
@@ -133,7 +152,7 @@ def _keep_shortest(rows: Indices, groups: Indices, lists: _Lists, shortest: _Sho
 def _join(shortest: _Shortest, nearest: Indices, groups: Indices) -> tuple[Indices, Indices]:
     """Return the groups whose edges enter the tree, and every group's new number."""
     own = np.arange(len(shortest.rows))
-    targets = groups.take(nearest.take(shortest.rows), mode="clip")
+    targets = groups.take(nearest.take(shortest.rows))
     targets = np.where(shortest.lengths < 0, own, targets)
     # The order of edges is strict, so the only cycles are pairs that chose the same edge.
     is_root = (targets.take(targets) == own) & (own <= targets)

@@ -15,7 +15,7 @@ from hornbook._numerics.search.metrics import (
     spaced_rows,
 )
 from hornbook._numerics.tile import pack
-from hornbook._runtime.arrays import Array, Matrix, frozen
+from hornbook._runtime.arrays import Array, Indices, Matrix, frozen
 from hornbook.cluster._linkage.chain import RULES, bytes_needed, chain_merges
 from hornbook.cluster._linkage.dendrogram import Merges, linkage_matrix, stable_order
 from hornbook.cluster._linkage.distances import Points, Table, table_of, tabulate
@@ -26,6 +26,7 @@ from hornbook.errors import InputError
 # Up to this many rows, the chain ends before neighbour searches would repay their set-up.
 _FEW_ROWS = 2000
 _MANY_COLUMNS = 40
+_SLABS = 128
 
 
 def link_points(X: Array, method: str, metric: str) -> Matrix:
@@ -63,15 +64,27 @@ def link_distances(distances: Array, n_rows: int, method: str) -> Matrix:
 
 
 def _search(method: str, X: Array, space: Space) -> Merges:
-    # Sorted by one column, neighbours are near enough in memory to be found in cache.
-    column = frozen(X[:, np.ptp(spaced_rows(X, 32), axis=0).argmax()])
-    order = stable_order(column - column.min())
+    order = _local_order(X)
     X = X.take(order, axis=0)
     if method == "ward":
         pairs, costs = ward_merges(X)
         return Merges(order.take(pairs), np.sqrt(2 * costs))
     pairs, totals = single_merges(X, space.term)
     return Merges(order.take(pairs), np.sqrt(totals) if space.rooted else totals)
+
+
+def _local_order(X: Array) -> Indices:
+    """Return an order in which neighbours are found in cache: by slabs, then along each slab.
+
+    Ties are broken in this order, so unlike a kd-tree's it is the same on every CPU.
+    """
+    extents = np.ptp(spaced_rows(X, 256), axis=0)
+    columns = np.argsort(-extents, kind="stable")[:2]
+    across, along = (X[:, column].astype(np.float64) for column in columns[[0, -1]])
+    for values, n_steps in ((across, _SLABS), (along, 1)):
+        values -= values.min()
+        values /= (values.max() or 1) / n_steps
+    return stable_order(np.floor(across, out=across) + along)
 
 
 def _chain(method: str, source: Points | Table, n_rows: int, is_tabulated: bool) -> Merges:
