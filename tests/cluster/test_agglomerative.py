@@ -135,6 +135,14 @@ def test_no_dependence_on_threads_or_container(method):
         assert_array_equal(model.linkage_matrix_, expected)
 
 
+@pytest.mark.parametrize("name", ["ward", "single"])
+def test_the_search_method_does_not_decide_ties(name, monkeypatch):
+    X = default_rng(0).integers(60, size=(6000, 3)) * 0.1
+    by_tree = linkage(X, name)
+    monkeypatch.setattr(index, "_QUICK_SCAN", np.inf)
+    assert_array_equal(linkage(X, name), by_tree)
+
+
 def test_wards_cost_is_the_rise_in_the_sum_of_squares():
     X = blobs(40, 2)
     model = AgglomerativeClustering().fit(X)

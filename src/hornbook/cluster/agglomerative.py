@@ -86,7 +86,7 @@ def _check_distances(distances: Array) -> int:
     if distances.shape[0] != distances.shape[1]:
         raise ValueError(f"Precomputed distances must be square, not of shape {distances.shape}.")
     rounding = 1e-5 * distances.max()
-    for rows in blocks(*distances.shape, multiple=64):
+    for rows in blocks(len(distances), len(distances), multiple=64):
         upper, lower = distances[rows, rows.start :], distances[rows.start :, rows]
         if np.abs(upper - lower.T).max() > rounding:
             raise ValueError("Precomputed distances must be symmetric.")

@@ -321,10 +321,10 @@ class KNeighborsClassifier(_NeighbourPredictor, Classifier):
         """Return each class's share of the vote. With None, leave each training row out in turn."""
         return self._consult(self._nearest(X), self.weights)
 
+    @fitted
     def predict(self, X: Any) -> Array:
         """Return the class with the largest share of the vote."""
-        winners = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[winners]
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
     def _combine(self, rows: Indices, weights: Matrix) -> Matrix:
         return class_shares(self.codes_[rows], weights, len(self.classes_))

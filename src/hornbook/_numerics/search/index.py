@@ -31,12 +31,11 @@ from hornbook._runtime.threads import BLOCK_COST, allowed_threads, parallel_map
 # Up to this width a tree is all but sure to win.
 _FEW_COLUMNS = 5
 _MANY_COLUMNS = 160
-# The share of the time spent on scans that may be staked on building a tree.
-_STAKE = 1 / 12
 # A tree could save little of this, and would take longer to compile than it ever saved.
 _QUICK_SCAN = 600
 _CACHED_CELLS = 1 << 17
 _LIST_CELLS = 1 << 18
+# Ctrl-C is seen between blocks.
 _LONGEST_BLOCK = 1 << 29
 
 
@@ -118,7 +117,7 @@ class NeighbourIndex:
             pending = self._in_walking_order(structure, queries, pending)
         else:
             searcher = Scan(self.term, self.rows, structure, goal, row_tags, allowance)
-        outcomes: list[bool] = []
+        outcomes: list[bool] = []  # Once most blocks have failed, the rest are not tried.
 
         def answer(block: Indices) -> Indices:
             if 2 * sum(outcomes) < len(outcomes):
@@ -166,7 +165,8 @@ def _plan(rows: Array, term: Any) -> list[_Method]:
             set_up = n_columns * width * (n_rows / 16 + 30 * width)
             methods.append(_Method(partial(leading_filter, rows), cost, 2 * set_up / cost))
     set_up = n_rows * (150 + 20 * n_columns) + 1_000_000
-    due = 0 if n_columns <= _FEW_COLUMNS else set_up / cost / _STAKE
+    # The more columns, the less likely a tree is to win, and the less time is staked on it.
+    due = 0 if n_columns <= _FEW_COLUMNS else n_columns * set_up / cost
     if n_columns < _MANY_COLUMNS and cost > _QUICK_SCAN:
         methods.append(_Method(partial(build_tree, rows), cost + 1000, due))
     return methods[::-1]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.search.filters import Filter, Scorer
+from hornbook._numerics.search.filters import EXACT, LOOSE, Filter, Scorer
 from hornbook._numerics.search.goals import Nearest, adjust
 from hornbook._numerics.search.shortlist import Shortlists, offer, reach_of, would_take
 from hornbook._numerics.tile import TILE_ROWS, between, tile
@@ -54,6 +54,7 @@ class _Scratch(NamedTuple):
     minima: Array
     """One query's least score in each of several disjoint groups of rows."""
     candidates: Indices
+    candidate_scores: Vector
 
 
 class Scan:
@@ -71,7 +72,7 @@ class Scan:
             self._score_tags = np.ones_like(self._scorer.starts)
             self._score_tags[: len(tags)] = tags
         self._target = _Target(term, goal, rows, frozen(tags))
-        cycles_a_column = 0.6 if self._scorer.is_loose else 2
+        cycles_a_column = 0.6 if self._scorer.precision == LOOSE else 2
         self._rechecks_allowed = allowance / (cycles_a_column * rows.shape[1] + 40)
 
     def fill(self, queries: Array, own_tags: Vector, lists: Shortlists) -> bool:
@@ -89,7 +90,8 @@ class Scan:
             np.empty(_BATCH, panels.dtype),
         )
         minima = aligned_empty(n_groups * width, panels.dtype)
-        scratch = _Scratch(scores, minima, np.empty(chunk_panels * width, np.int64))
+        room = chunk_panels * width
+        scratch = _Scratch(scores, minima, np.empty(room, np.int64), np.empty(room))
         needed = 2 * lists.length * -(-n_panels // chunk_panels)
         budget = len(queries) * (needed + self._rechecks_allowed)
         block = _Queries(frozen(queries), own_tags, *self._prepare(queries))
@@ -168,13 +170,16 @@ def _recheck(
     n_rechecks = 0
     while not cut <= done:
         n_candidates = _collect(scratch, slot, width, done, cut)
-        for row in scratch.candidates[:n_candidates]:
-            if scorer.is_loose:
+        for at in range(n_candidates):
+            row, value = scratch.candidates[at], scratch.candidate_scores[at]
+            if scorer.precision == LOOSE:
                 total = _least_squared_distance(target.rows, row, queries.exact, query)
                 if _value(target, total, row, own) > reach_of(lists, query):
                     continue
-            total = between(target.term, target.rows, row, queries.exact, query)
-            offer(lists, query, _value(target, total, row, own), row)
+            if scorer.precision != EXACT:
+                total = between(target.term, target.rows, row, queries.exact, query)
+                value = _value(target, total, row, own)
+            offer(lists, query, value, row)
         n_rechecks += n_candidates
         done, cut = cut, _score_limit(scorer, lists, query)
     return n_rechecks
@@ -188,7 +193,9 @@ def _collect(scratch: _Scratch, slot: int, width: int, done: float, cut: float) 
         bounds = load_strip(scores.strips, slot * scores.strips.shape[1] + at * width)
         near = bits(bounds <= full_like(bounds, cut)) & ~bits(bounds <= full_like(bounds, done))
         while near:
-            scratch.candidates[np.uint64(count)] = scores.first_rows[slot, at] + lowest_bit(near)
+            place, end = lowest_bit(near), np.uint64(count)
+            scratch.candidates[end] = scores.first_rows[slot, at] + place
+            scratch.candidate_scores[end] = scores.strips[slot, np.uint64(at * width + place)]
             near &= near - 1
             count += 1
     return count

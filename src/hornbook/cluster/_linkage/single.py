@@ -2,8 +2,8 @@
 
 In a round, each group of connected rows takes its shortest edge to another group, so the
 groups halve. Every row keeps a list of its nearest outsiders. Once all of those have joined
-its group, the last is still a lower bound, and the row is searched for again only if that
-bound could beat its group's shortest known edge. In few dimensions this is near O(n log n).
+its group, a lower bound on the rest remains, and the row is searched for again only if
+that could beat its group's shortest known edge. In few dimensions this is near O(n log n).
 
 Edges are ordered by (length, lower row, higher row), so the tree is unique.
 """
@@ -20,7 +20,7 @@ from hornbook._runtime.arrays import Array, Indices, Mask, Vector
 from hornbook._runtime.jit import jit
 from hornbook._runtime.simd import lowest_bit
 from hornbook._runtime.threads import blocks, parallel_map
-from hornbook.cluster._linkage.dendrogram import Merges
+from hornbook.cluster._linkage.dendrogram import Merges, stable_order
 from hornbook.cluster._linkage.surroundings import LISTED, Surroundings, survey
 
 # Searching past the length to beat leaves a bound that spares the row the next rounds.
@@ -65,7 +65,10 @@ def single_merges(X: Array, term: Any) -> Merges:
         rounds.append((starts, lists.nearest[starts], shortest.lengths[joining]))
         groups, sizes = successors.take(groups), np.bincount(successors, sizes)
     starts, ends, lengths = map(np.concatenate, zip(*rounds, strict=True))
-    return Merges(np.column_stack((starts, ends)), lengths)
+    # The round in which an edge is found depends on the search, so it must not decide ties.
+    low, high = np.minimum(starts, ends), np.maximum(starts, ends)
+    order = stable_order(low * float(n_rows) + high)
+    return Merges(np.column_stack((low, high)).take(order, axis=0), lengths.take(order))
 
 
 def _shortest_edges(
@@ -94,6 +97,7 @@ def _shortest_edges(
     unsure = unsure_rows()
     is_unsure = np.zeros(n_groups, np.bool_)
     is_unsure[groups[unsure]] = True
+    # While most groups are sure, the rest can wait: many of them will be joined anyway.
     if 2 * np.count_nonzero(is_unsure) < n_groups - 1:
         shortest.lengths[is_unsure] = -np.inf
         return shortest
@@ -142,6 +146,7 @@ def _keep_shortest(rows: Indices, groups: Indices, lists: _Lists, shortest: _Sho
         best, rival = shortest.lengths[group], shortest.rows[group]
         is_better = length < best
         if (length == best) & (length < np.inf):
+            # With equal lower rows, the sums compare the higher ones.
             end, rival_end = lists.nearest[at], lists.nearest[rival]
             low, rival_low = min(row, end), min(rival, rival_end)
             is_better = low < rival_low or (low == rival_low and row + end < rival + rival_end)

@@ -32,7 +32,9 @@ _SLABS = 128
 def link_points(X: Array, method: str, metric: str) -> Matrix:
     """Return the linkage matrix of the rows of X."""
     n_rows, n_columns = X.shape
-    is_searched = method in ("ward", "single") and n_rows > _FEW_ROWS
+    # Ward's rounds are many, so wide rows do better with a table, if it is little larger than X.
+    most_chained = {"single": _FEW_ROWS, "ward": _FEW_ROWS * max(1, n_columns / 256)}
+    is_searched = n_rows > most_chained.get(method, math.inf)
     if not is_searched:
         _refuse_unless_room(method, n_rows)
     space = space_of(X, metric)
@@ -78,7 +80,7 @@ def _local_order(X: Array) -> Indices:
 
     Ties are broken in this order, so unlike a kd-tree's it is the same on every CPU.
     """
-    extents = np.ptp(spaced_rows(X, 256), axis=0)
+    extents = np.ptp(frozen(spaced_rows(X, 256)), axis=0)
     columns = np.argsort(-extents, kind="stable")[:2]
     across, along = (X[:, column].astype(np.float64) for column in columns[[0, -1]])
     for values, n_steps in ((across, _SLABS), (along, 1)):
