@@ -92,6 +92,10 @@ def assert_exact(X, queries, k, metric="euclidean"):
         found = index.search(Request(queries, k))
         assert_array_equal(found.rows, expected[1])
         assert_array_equal(found.distances, expected[0])
+    space = Space(metric, 1.0)
+    unpacked = NeighbourIndex(X, space.term, space.rooted).search(Request(queries[-3:], k))
+    assert_array_equal(unpacked.rows, expected[1][-3:])
+    assert_array_equal(unpacked.distances, expected[0][-3:])
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
@@ -125,7 +129,7 @@ def test_no_score_exceeds_its_distance(kind, n_columns, offset, scale):
 
 def test_totals_that_share_a_root_are_tied():
     X = np.array([[1, 2.0**-26], [1, 0]])
-    assert_exact(X, np.zeros((1, 2)), 1)
+    assert_exact(X, np.zeros((4, 2)), 1)
     assert reference.nearest(np.zeros((1, 2)), X, 1)[1] == 0
 
 

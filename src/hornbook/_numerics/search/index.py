@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from hornbook._numerics.kdtree import KDTree, build_tree, spatial_order
+from hornbook._numerics.search.direct import Unpacked
 from hornbook._numerics.search.filters import (
     Filter,
     direct_filter,
@@ -20,6 +21,7 @@ from hornbook._numerics.search.filters import (
     leading_width,
 )
 from hornbook._numerics.search.goals import Nearest
+from hornbook._numerics.search.metrics import effective_columns
 from hornbook._numerics.search.scan import Scan
 from hornbook._numerics.search.shortlist import Neighbours, close_lists, open_lists
 from hornbook._numerics.search.walk import Walk
@@ -28,12 +30,15 @@ from hornbook._runtime.arrays import Array, Indices, Vector, frozen
 from hornbook._runtime.strips import STRIP32, STRIP64
 from hornbook._runtime.threads import BLOCK_COST, allowed_threads, parallel_map
 
+# So few queries repay no structure at all.
+_FEW_QUERIES = 3
 # Up to this width a tree is all but sure to win.
 _FEW_COLUMNS = 5
 _MANY_COLUMNS = 160
 # A tree could save little of this, and would take longer to compile than it ever saved.
 _QUICK_SCAN = 600
 _CACHED_CELLS = 1 << 17
+_WALK_BLOCK, _SCAN_BLOCK = 8192, 256
 _LIST_CELLS = 1 << 18
 # Ctrl-C is seen between blocks.
 _LONGEST_BLOCK = 1 << 29
@@ -88,6 +93,8 @@ class NeighbourIndex:
         found = Neighbours(np.empty(shape), np.empty(shape, np.int64))
         self._n_queries += len(request.queries)
         pending = np.arange(len(request.queries))
+        if self._n_queries <= _FEW_QUERIES:
+            pending = self._attempt(None, np.inf, request, pending, found)
         for method in self._methods:
             if len(pending) and self._n_queries >= method.due:
                 structure = method.structure = method.structure or method.build()
@@ -100,7 +107,7 @@ class NeighbourIndex:
 
     def _attempt(
         self,
-        structure: KDTree | Filter,
+        structure: KDTree | Filter | None,
         allowance: float,
         request: Request,
         pending: Indices,
@@ -111,12 +118,13 @@ class NeighbourIndex:
         if row_tags is None or query_tags is None:
             row_tags, query_tags = np.empty(len(self.rows)), np.empty(len(queries))  # Never used.
         limits = np.broadcast_to(limits, len(queries))
-        searcher: Walk | Scan
+        target = Unpacked(self.term, goal, self.rows, frozen(row_tags))
+        searcher: Walk | Scan | Unpacked = target
         if isinstance(structure, KDTree):
-            searcher = Walk(self.term, structure, goal, row_tags, allowance)
+            searcher = Walk(target, structure, allowance)
             pending = self._in_walking_order(structure, queries, pending)
-        else:
-            searcher = Scan(self.term, self.rows, structure, goal, row_tags, allowance)
+        elif structure is not None:
+            searcher = Scan(target, structure, allowance)
         outcomes: list[bool] = []  # Once most blocks have failed, the rest are not tried.
 
         def answer(block: Indices) -> Indices:
@@ -129,7 +137,7 @@ class NeighbourIndex:
                 close_lists(lists, block, found)
             return block[:0] if is_done else block
 
-        size = self._block_size(searcher, len(pending), n_neighbours)
+        size = self._block_size(isinstance(searcher, Walk), len(pending), n_neighbours)
         parts = [pending[start : start + size] for start in range(0, len(pending), size)]
         return np.concatenate(parallel_map(answer, parts))
 
@@ -139,11 +147,11 @@ class NeighbourIndex:
             return pending
         return tree.order if queries is self.rows else spatial_order(queries)
 
-    def _block_size(self, searcher: Walk | Scan, n_queries: int, n_neighbours: int) -> int:
+    def _block_size(self, is_walk: bool, n_queries: int, n_neighbours: int) -> int:
         """Share the queries among the threads, in blocks that are neither trivial nor long."""
-        size = min(searcher.block_size, _LIST_CELLS // n_neighbours)
+        size = min(_WALK_BLOCK if is_walk else _SCAN_BLOCK, _LIST_CELLS // n_neighbours)
         cycles = 1000 + 100 * n_neighbours
-        if isinstance(searcher, Scan):
+        if not is_walk:
             cycles += self.rows.size // 16
             size = min(size, _LONGEST_BLOCK // cycles)
         share = max(-(-n_queries // allowed_threads()), BLOCK_COST // cycles)
@@ -164,9 +172,11 @@ def _plan(rows: Array, term: Any) -> list[_Method]:
             width = leading_width(n_columns)
             set_up = n_columns * width * (n_rows / 16 + 30 * width)
             methods.append(_Method(partial(leading_filter, rows), cost, 2 * set_up / cost))
-    set_up = n_rows * (150 + 20 * n_columns) + 1_000_000
-    # The more columns, the less likely a tree is to win, and the less time is staked on it.
-    due = 0 if n_columns <= _FEW_COLUMNS else n_columns * set_up / cost
     if n_columns < _MANY_COLUMNS and cost > _QUICK_SCAN:
+        due = 0.0
+        if n_columns > _FEW_COLUMNS:
+            # The more columns matter, the less likely a tree is to win, so the less is staked.
+            set_up = n_rows * (150 + 20 * n_columns) + 1_000_000
+            due = effective_columns(rows) * set_up / cost
         methods.append(_Method(partial(build_tree, rows), cost + 1000, due))
     return methods[::-1]

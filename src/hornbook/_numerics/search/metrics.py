@@ -77,10 +77,22 @@ def space_of(X: Array, metric: str) -> Space:
 
 def typical_gap(X: Array) -> float:
     """Return the scale on which rows differ, as a power of two, which changes no rounding."""
-    halves = spaced_rows(X, 32) / 2
-    sizes = np.abs(halves[1:] - halves[:-1]).max(axis=1)
+    sizes = _half_gaps(X).max(axis=1)
     sizes = np.sort(sizes[sizes > 0])
     return power_of_two(sizes[len(sizes) // 2]) if len(sizes) else 1.0
+
+
+def effective_columns(X: Array) -> float:
+    """Return about how many columns share in the distances: all of them, if their scales agree."""
+    gaps = _half_gaps(X)
+    shares = np.square(gaps / (gaps.max(initial=0) or 1)).sum(axis=0)
+    return float(shares.sum() ** 2 / max(np.square(shares).sum(), 1))
+
+
+def _half_gaps(X: Array) -> Array:
+    """Return the gaps between sampled rows, halved so that they cannot overflow."""
+    halves = spaced_rows(X, 32) / 2
+    return np.abs(halves[1:] - halves[:-1])
 
 
 def spaced_rows(X: Array, at_most: int) -> Array:

@@ -10,26 +10,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hornbook._numerics.search.direct import Unpacked, exact_value, least_value
 from hornbook._numerics.search.filters import EXACT, LOOSE, Filter, Scorer
 from hornbook._numerics.search.goals import Nearest, adjust
 from hornbook._numerics.search.shortlist import Shortlists, offer, reach_of, would_take
-from hornbook._numerics.tile import TILE_ROWS, between, tile
+from hornbook._numerics.tile import TILE_ROWS, tile
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, aligned_empty, frozen
 from hornbook._runtime.jit import jit
-from hornbook._runtime.simd import bits, greatest, lane, lowest_bit, maximum, minimum, store, where
-from hornbook._runtime.strips import count_bits, full_like, load_strip, one_lane, spread_item
+from hornbook._runtime.simd import bits, greatest, lowest_bit, maximum, minimum, store, where
+from hornbook._runtime.strips import count_bits, full_like, load_strip, spread_item
 
 _CHUNK_ROWS = 4096
 _CHUNK_ROWS_A_NEIGHBOUR = 160
 # This many queries are scored on a panel while it is in the nearest cache.
 _BATCH = 2 * TILE_ROWS
-
-
-class _Target(NamedTuple):
-    term: Any
-    goal: Any
-    rows: Array
-    tags: Vector
 
 
 class _Queries(NamedTuple):
@@ -60,20 +54,16 @@ class _Scratch(NamedTuple):
 class Scan:
     """A filter, ready for one goal."""
 
-    block_size = 256
-
-    def __init__(
-        self, term: Any, rows: Array, through: Filter, goal: Any, tags: Array, allowance: float
-    ) -> None:
+    def __init__(self, target: Unpacked, through: Filter, allowance: float) -> None:
         """Allow each query about `allowance` cycles of rechecks."""
+        self._target = target
         self._scorer, self._prepare = through
         self._score_tags = self._scorer.starts  # Never used, if the goal has no tags.
-        if not isinstance(goal, Nearest):
+        if not isinstance(target.goal, Nearest):
             self._score_tags = np.ones_like(self._scorer.starts)
-            self._score_tags[: len(tags)] = tags
-        self._target = _Target(term, goal, rows, frozen(tags))
+            self._score_tags[: len(target.tags)] = target.tags
         cycles_a_column = 0.6 if self._scorer.precision == LOOSE else 2
-        self._rechecks_allowed = allowance / (cycles_a_column * rows.shape[1] + 40)
+        self._rechecks_allowed = allowance / (cycles_a_column * target.rows.shape[1] + 40)
 
     def fill(self, queries: Array, own_tags: Vector, lists: Shortlists) -> bool:
         """Complete the lists, or return False."""
@@ -100,7 +90,7 @@ class Scan:
 
 @jit(allocates=False)
 def _scan(
-    target: _Target,
+    target: Unpacked,
     scorer: Scorer,
     score_tags: Array,
     queries: _Queries,
@@ -157,7 +147,7 @@ def _score(
 
 @jit(inline=True)
 def _recheck(
-    target: _Target,
+    target: Unpacked,
     scorer: Scorer,
     queries: _Queries,
     query: int,
@@ -173,12 +163,11 @@ def _recheck(
         for at in range(n_candidates):
             row, value = scratch.candidates[at], scratch.candidate_scores[at]
             if scorer.precision == LOOSE:
-                total = _least_squared_distance(target.rows, row, queries.exact, query)
-                if _value(target, total, row, own) > reach_of(lists, query):
+                value = least_value(target, row, queries.exact, query, own)
+                if value > reach_of(lists, query):
                     continue
             if scorer.precision != EXACT:
-                total = between(target.term, target.rows, row, queries.exact, query)
-                value = _value(target, total, row, own)
+                value = exact_value(target, row, queries.exact, query, own)
             offer(lists, query, value, row)
         n_rechecks += n_candidates
         done, cut = cut, _score_limit(scorer, lists, query)
@@ -199,12 +188,6 @@ def _collect(scratch: _Scratch, slot: int, width: int, done: float, cut: float) 
             near &= near - 1
             count += 1
     return count
-
-
-@jit(inline=True)
-def _value(target: _Target, total: float, row: int, own_tag: float) -> float:
-    tag = one_lane(target.tags[np.uint64(row)])
-    return lane(adjust(target.goal, one_lane(total), tag, one_lane(own_tag)), 0)
 
 
 @jit(inline=True)
@@ -236,13 +219,3 @@ def _first_cut(scratch: _Scratch, slot: int, width: int, wanted: int) -> float:
         low, high = (cut, high) if count < wanted else (low, min(cut, high))
         cut = (low + high) / 2
     return high
-
-
-@jit(helper=True, sums=True)
-def _least_squared_distance(rows: Array, row: int, queries: Matrix, query: int) -> float:
-    """Sum in the quickest order, and take off more than the order can change."""
-    total = 0.0
-    for column in range(rows.shape[1]):
-        gap = rows[np.uint64(row), column] - queries[np.uint64(query), column]
-        total += gap * gap
-    return total * (1 - rows.shape[1] * 2.0**-50) - 1e-300

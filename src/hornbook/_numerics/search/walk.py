@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbook._numerics.kdtree import PLACES, WIDTH, KDTree, box_distances, node_ranges
+from hornbook._numerics.search.direct import Unpacked
 from hornbook._numerics.search.goals import Nearest, adjust
 from hornbook._numerics.search.shortlist import Shortlists, offer, reach_of, would_take
 from hornbook._numerics.tile import pack, strip
@@ -40,10 +41,9 @@ class _Scratch(NamedTuple):
 class Walk:
     """A tree, ready for one goal."""
 
-    block_size = 8192
-
-    def __init__(self, term: Any, tree: KDTree, goal: Any, tags: Array, allowance: float) -> None:
+    def __init__(self, target: Unpacked, tree: KDTree, allowance: float) -> None:
         """Allow each query about `allowance` cycles."""
+        term, goal, _, tags = target
         if isinstance(goal, Nearest):
             row_tags, node_tags = tree.points.ravel(), tree.low.ravel()  # Never used.
         else:
