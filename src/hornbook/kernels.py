@@ -16,7 +16,14 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from hornbook._estimator.parameters import check_value, real
-from hornbook._numerics.kernel_sum import Decay, Formula, Powers, fill_kernel_matrix, padded
+from hornbook._numerics.kernel_sum import (
+    DOT_PRODUCT,
+    Decay,
+    Formula,
+    Powers,
+    fill_kernel_matrix,
+    padded,
+)
 from hornbook._runtime.arrays import Matrix
 from hornbook._runtime.threads import using_threads
 
@@ -54,7 +61,7 @@ class Linear(Kernel):
     """
 
     def _formula(self) -> Formula:
-        return Powers(np.array([0.0, 1.0]))
+        return DOT_PRODUCT
 
 
 @dataclass(frozen=True)

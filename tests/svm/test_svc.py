@@ -203,14 +203,16 @@ def test_threads_do_not_change_a_bit(kernel, shape):
 
 
 @pytest.mark.parametrize("kernel", NAMED)
-def test_batch_layout_and_container_do_not_change_a_bit(kernel):
-    X, y = classes_with_ties()
+@pytest.mark.parametrize("n_columns", [4, 210])
+def test_batch_layout_and_container_do_not_change_a_bit(kernel, n_columns):
+    X, y = classes_with_ties(120, n_columns)
     model = SVC(kernel=kernel).fit(X, y)
     expected = model.decision_function(X)
     assert_array_equal([model.decision_function(row[None])[0] for row in X], expected)
     read_only = X.copy()
     read_only.flags.writeable = False
-    frames = pd.DataFrame(X, columns=list("abcd")), pl.DataFrame(X, schema=list("abcd"))
+    names = [f"x{column}" for column in range(n_columns)]
+    frames = pd.DataFrame(X, columns=names), pl.DataFrame(X, schema=names)
     for rows in (X.astype(np.float32), np.asfortranarray(X), read_only, *frames):
         assert_array_equal(SVC(kernel=kernel).fit(rows, y).decision_function(rows), expected)
 

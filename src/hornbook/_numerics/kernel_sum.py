@@ -12,7 +12,15 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from hornbook._numerics.tile import TILE_ROWS, FusedSquaredGap, Product, empty_panels, put_row, tile
+from hornbook._numerics.tile import (
+    TILE_ROWS,
+    FusedSquaredGap,
+    Product,
+    empty_panels,
+    put_row,
+    strip,
+    tile,
+)
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from hornbook._runtime.exponential import exp2
 from hornbook._runtime.jit import jit, method
@@ -50,6 +58,7 @@ class Powers(NamedTuple):
 
 
 Formula: TypeAlias = Decay | Powers
+DOT_PRODUCT = Powers(np.array([0.0, 1.0]))
 _finish = method("finish")
 
 
@@ -92,6 +101,20 @@ def add_kernel_sums(
         _add_sums(formula, _Targets(X, targets[part], part.start, panel), sources, totals, sums)
 
     parallel_map(add, _target_blocks(len(targets), sources.points))
+
+
+def add_kernel_sums_of_row(
+    formula: Formula, row: Matrix, packed: Array, sources: Sources, sums: Matrix
+) -> None:
+    """Do as `add_kernel_sums`, bit for bit, for one row; `packed` is the sources' points.
+
+    One target would leave all lanes but one idle, so here the sources fill the lanes.
+    """
+    values = np.empty((len(packed) * packed.shape[2], 1))
+    _fill_for_row(formula, row, packed, values)
+    # As points of one column, the values are their own dot products with 1.
+    as_points = sources._replace(points=values[: len(sources.points)])
+    add_kernel_sums(DOT_PRODUCT, np.ones((1, 1)), np.zeros(1, np.intp), as_points, sums)
 
 
 def fill_kernel_matrix(
@@ -152,6 +175,14 @@ def _fill(formula: Formula, targets: _Targets, sources: Array, values: Array) ->
             store(values, at + stride * min(first + 1, last), b)
             store(values, at + stride * min(first + 2, last), c)
             store(values, at + stride * min(first + 3, last), d)
+
+
+@jit(allocates=False)
+def _fill_for_row(formula: Formula, row: Matrix, packed: Array, values: Matrix) -> None:
+    zero = full_like(spread_item(row, 0), 0.0)
+    for panel in range(len(packed)):
+        totals = strip(formula.term, packed, panel, row, 0, zero)
+        store(values, panel * packed.shape[2], _finish(formula, totals))
 
 
 @jit(inline=True)

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from hornbook._numerics.kernel_sum import DOT_PRODUCT
 from hornbook._numerics.products import middle
 from hornbook._numerics.rows import LocalRows
 from hornbook._runtime.arrays import Array, Matrix, Vector
-from hornbook.kernels import Linear
 from hornbook.svm import (
     coordinate_descent,
     decomposition,
@@ -52,7 +52,7 @@ def solve(
     if sparse.issparse(X):
         found = coordinate_descent.solve(design, problem, first_try, seed)
     else:
-        gram = formula_gram(Linear()._formula(), design.moved())
+        gram = formula_gram(DOT_PRODUCT, design.moved())
         found = decomposition.solve(gram, problem, first_try, start)
         found = design.certified(problem, found.coefficients, found.n_steps)
     if found.gap > stopping.gap and has_fallback:
@@ -70,7 +70,7 @@ def solve_small(
     moved = design.moved()
     # People read a linear model's weights, so they get more digits than a prediction needs.
     gap = min(stopping.gap, 1e-4) if stopping.thorough else stopping.gap
-    gram = formula_gram(Linear()._formula(), moved)
+    gram = formula_gram(DOT_PRODUCT, moved)
     small_pairs.solve(gram, cost, stopping._replace(gap=gap), min(gap, 1e-6), results)
     results.gaps[results.gaps > gap] = np.inf
     for code, numbers in enumerate(pair_numbers(pairs.n_classes)):
@@ -104,7 +104,7 @@ def _solve_wide(design: Design, problem: Problem, stopping: Stopping) -> Solutio
     if sparse.issparse(X):
         columns, products = columns.toarray(), precomputed_gram((small @ small.T).toarray())
     else:
-        products = formula_gram(Linear()._formula(), small)
+        products = formula_gram(DOT_PRODUCT, small)
     features = np.hstack([columns, low_rank.factor(products, problem.rows)[0]])
     found = interior_point.solve(Design(features, None), problem, stopping._replace(thorough=True))
     assert found.weights is not None

@@ -1,19 +1,24 @@
 """The ways in which a fitted SVC reaches its decision values, one row of them for each pair."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
 
 from hornbook._estimator.state import Numbers, Record, require
-from hornbook._numerics.kernel_sum import Formula, Sources, add_kernel_sums
+from hornbook._numerics.kernel_sum import Formula, Sources, add_kernel_sums, add_kernel_sums_of_row
 from hornbook._numerics.products import scores
 from hornbook._numerics.sparse import SparseRows, sparse_rows
+from hornbook._numerics.tile import pack
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
 from hornbook.svm.gram import KernelFunction, checked_values
+
+# From this length on, predicting single rows is worth a second copy of the support vectors.
+_LONG_ROW = 100
 
 
 class Machine(Protocol):
@@ -84,7 +89,8 @@ class SparseHyperplanes(NamedTuple):
         return values
 
 
-class Expansion(NamedTuple):
+@dataclass
+class Expansion:
     """A compiled kernel, summed over the support vectors."""
 
     formula: Formula
@@ -97,8 +103,15 @@ class Expansion(NamedTuple):
     def values(self, X: Any) -> Matrix:
         """Return the decision values."""
         values = np.zeros((self.sources.slots.size // 2, len(X)))
-        add_kernel_sums(self.formula, X, np.arange(len(X)), self.sources, values)
+        if len(X) == 1 and X.shape[1] >= _LONG_ROW:
+            add_kernel_sums_of_row(self.formula, X, self._packed, self.sources, values)
+        else:
+            add_kernel_sums(self.formula, X, np.arange(len(X)), self.sources, values)
         return values
+
+    @cached_property
+    def _packed(self) -> Array:
+        return pack(self.sources.points)
 
 
 class FunctionExpansion(NamedTuple):

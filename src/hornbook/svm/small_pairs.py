@@ -1,7 +1,7 @@
 """Many small problems in one compiled loop.
 
 When a pair of classes has few rows, SMO on its whole kernel matrix takes less time than
-Python needs to set the problem up. So such pairs are tried here first, for about a
+Python needs to set the problem up. So such pairs are tried here first, for under a
 millisecond each, and any that is not certified by then is left to the general solvers.
 Classes are taken in runs, and all the pairs from two runs share one matrix of kernel values.
 """
@@ -30,7 +30,7 @@ from hornbook.svm.smo import (
 MOST_ROWS = 512
 _RUN_ROWS = 256
 # A step costs about as much as a pass over the rows and a hundred more.
-_WORK = 2_000_000
+_WORK = 1_200_000
 _STEPS_PER_ROW = 500
 
 
