@@ -59,8 +59,9 @@ def test_threads_change_no_bit(model, form):
     assert_same_for_any_thread_count(model, form(X), y, X[:100])
 
 
-def test_a_row_does_not_depend_on_its_batch(model):
-    X, y = table(300, 21)
+@pytest.mark.parametrize("n_columns", [1, 3, 4, 21])
+def test_a_row_does_not_depend_on_its_batch(model, n_columns):
+    X, y = table(301, n_columns)
     model.fit(X, y)
     linear = getattr(model, "decision_function", model.predict)
     assert_array_equal(linear(X), np.concatenate([linear(row[None]) for row in X]))

@@ -15,12 +15,13 @@ from hornbook._numerics.sparse import SparseRows, sparse_rows
 from hornbook._runtime.arrays import Array, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit, method
 from hornbook._runtime.prefetch import CACHE_LINE_BYTES, prefetch
-from hornbook._runtime.ragged import load_first
-from hornbook._runtime.simd import LANES64, fma, load, splat, store, total
+from hornbook._runtime.ragged import four_totals, load_first
+from hornbook._runtime.simd import LANES64, fma, lane, load, splat, store
 
 LINE = CACHE_LINE_BYTES // 8
 RUN = 32
 """A pass that makes several operations takes this many dense rows at a time, in cache."""
+_NARROW = min(4, LANES64)
 _QUANTILES = (np.arange(11) + 0.5) / 11
 
 
@@ -105,8 +106,14 @@ class _Dense(NamedTuple):
     def put_scores(self, start: int, count: int, coefficients: Matrix, result: Matrix) -> None:
         """Fill the first `count` columns of `result` with the scores of rows from `start` on."""
         X, origin = self
-        width = X.shape[1]
-        # Four rows share each load of the coefficients. A ragged end repeats the last row.
+        width, stride = X.shape[1], coefficients.shape[1]
+        if width <= _NARROW:
+            for output in range(len(result)):
+                slopes = coefficients[output]
+                for row in range(np.uint64(count)):
+                    result[output, row] = _narrow_score(X, np.uint64(start) + row, origin, slopes)
+            return
+        # Four rows and two outputs share each load. A ragged end repeats the last of either.
         for row1 in range(0, count, 4):
             row2, row3 = min(row1 + 1, count - 1), min(row1 + 2, count - 1)
             row4 = min(row1 + 3, count - 1)
@@ -116,18 +123,25 @@ class _Dense(NamedTuple):
             ahead = at1 + 4 * width + 512
             for at in range(ahead, ahead + min(4 * width, 1024), LINE):
                 prefetch(X, at)
-            for output in range(len(result)):
-                sum1 = sum2 = sum3 = sum4 = splat(0.0)
+            for output in range(0, len(result), 2):
+                other = min(output + 1, len(result) - 1)
+                one1 = one2 = one3 = one4 = two1 = two2 = two3 = two4 = splat(0.0)
                 for column in range(0, width, LANES64):
                     left = width - column
                     centre = load_first(origin, column, left)
-                    slopes = load_first(coefficients, output * coefficients.shape[1] + column, left)
-                    sum1 = fma(load_first(X, at1 + column, left) - centre, slopes, sum1)
-                    sum2 = fma(load_first(X, at2 + column, left) - centre, slopes, sum2)
-                    sum3 = fma(load_first(X, at3 + column, left) - centre, slopes, sum3)
-                    sum4 = fma(load_first(X, at4 + column, left) - centre, slopes, sum4)
-                result[output, row1], result[output, row2] = total(sum1), total(sum2)
-                result[output, row3], result[output, row4] = total(sum3), total(sum4)
+                    one = load_first(coefficients, output * stride + column, left)
+                    two = load_first(coefficients, other * stride + column, left)
+                    cells = load_first(X, at1 + column, left) - centre
+                    one1, two1 = fma(cells, one, one1), fma(cells, two, two1)
+                    cells = load_first(X, at2 + column, left) - centre
+                    one2, two2 = fma(cells, one, one2), fma(cells, two, two2)
+                    cells = load_first(X, at3 + column, left) - centre
+                    one3, two3 = fma(cells, one, one3), fma(cells, two, two3)
+                    cells = load_first(X, at4 + column, left) - centre
+                    one4, two4 = fma(cells, one, one4), fma(cells, two, two4)
+                _put_four(result, output, row1, count, four_totals(one1, one2, one3, one4))
+                if other > output:
+                    _put_four(result, other, row1, count, four_totals(two1, two2, two3, two4))
 
     def add_rows(
         self, start: int, count: int, factors: Matrix, squared: bool, sums: Matrix
@@ -164,6 +178,25 @@ class _Dense(NamedTuple):
                     four = fma(cells4, splat(factors[output, np.uint64(row4)]), four)
                     to = output * sums.shape[1] + column
                     store(sums, to, load(sums, to) + four)
+
+
+@jit(inline=True)
+def _narrow_score(X: Matrix, row: Any, origin: Vector, slopes: Vector) -> float:
+    """Score a row too short to be worth a register, adding as the lanes would."""
+    even = (X[row, 0] - origin[0]) * slopes[0]
+    odd = (X[row, 1] - origin[1]) * slopes[1] if len(origin) > 1 else 0.0
+    even += (X[row, 2] - origin[2]) * slopes[2] if len(origin) > 2 else 0.0
+    odd += (X[row, 3] - origin[3]) * slopes[3] if len(origin) > 3 else 0.0
+    return even + odd
+
+
+@jit(inline=True)
+def _put_four(result: Matrix, output: int, row: int, count: int, four: Any) -> None:
+    if row + 4 <= count:
+        store(result, output * result.shape[1] + row, four)
+    else:
+        for index in range(count - row):
+            result[output, row + index] = lane(four, index)
 
 
 class _Sparse(NamedTuple):

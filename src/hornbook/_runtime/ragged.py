@@ -1,4 +1,4 @@
-"""A SIMD load for the end of a row, where less than a whole register is left."""
+"""SIMD operations for short rows: a load of less than a register, and sums of several."""
 
 from typing import Any
 
@@ -46,6 +46,31 @@ def load_first(_: Any, array: Any, at: Any, count: Any) -> Any:
         return builder.load(result)
 
     return operation(doubles(array, types.intp, types.intp), emit) if array.layout == "C" else None
+
+
+@intrinsic
+def four_totals(_: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """Return the `total` of each value, bit for bit, as four lanes and in fewer shuffles."""
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        def pick(left: Any, right: Any, lanes: list[int]) -> Any:
+            return builder.shuffle_vector(
+                left, right, ir.VectorType(ir.IntType(32), len(lanes))(lanes)
+            )
+
+        def halved(left: Any, right: Any, size: int, n_groups: int) -> Any:
+            lows = [lane for lane in range(n_groups * size) if lane % size < size // 2]
+            highs = [lane + size // 2 for lane in lows]
+            return builder.fadd(pick(left, right, lows), pick(left, right, highs))
+
+        size = first.count
+        left, right = halved(values[0], values[1], size, 2), halved(values[2], values[3], size, 2)
+        joined = pick(left, right, list(range(2 * size)))
+        while (size := size // 2) > 1:
+            joined = halved(joined, joined, size, 4)
+        return joined
+
+    return operation(Lanes(first.dtype, 4)(first, first, first, first), emit)
 
 
 def _masked_load(builder: Any, pointer: Any, count: Any, kind: Lanes) -> Any:

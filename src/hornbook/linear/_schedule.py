@@ -12,7 +12,6 @@ from hornbook.linear._penalty import Penalty
 
 LARGEST_HESSIAN = 2048
 _PYTHON_NANOSECONDS = 1e5
-_CHEAP = 8
 
 
 class Schedule:
@@ -24,7 +23,9 @@ class Schedule:
         plain = loss.nanoseconds(Bend.NONE)
         extra = loss.nanoseconds(Bend.FULL) - plain + size**3 / 100 + 5 * size**2
         self._price = extra / (plain + _PYTHON_NANOSECONDS)
-        if penalty.lasso and self._price >= _CHEAP:
+        # Only a smooth, penalised fit does well without the Hessian.
+        self._is_cheap = self._price < (3 if penalty.ridge and not penalty.lasso else 8)
+        if penalty.lasso:
             # Proximal steps cannot share a Hessian, so the first commits a fit to several.
             self._price *= 5
         self._decrements: list[float] = []
@@ -32,7 +33,7 @@ class Schedule:
     @property
     def first(self) -> Bend:
         """What to measure at the start: a dear Hessian waits until it proves necessary."""
-        return self.best if self._price < _CHEAP else Bend.DIAGONAL
+        return self.best if self._is_cheap else Bend.DIAGONAL
 
     @property
     def best(self) -> Bend:
@@ -47,7 +48,7 @@ class Schedule:
         # A long descent shows that the curvature changes too fast for old measurements.
         price = self._price * 0.5 ** (n_iter // 25)
         if price >= 1:
-            if len(self._decrements) < 2 + price // 4:
+            if len(self._decrements) < 2 + min(price // 2, 3) + price // 6:
                 return Bend.NONE
             recent = self._decrements[-5:]
             pace = math.log(recent[0] / recent[-1]) / (len(recent) - 1)
