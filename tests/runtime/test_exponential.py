@@ -33,9 +33,9 @@ def test_exp_is_within_two_ulps(dtype, low, high):
 
 
 @pytest.mark.parametrize(("dtype", "low"), [("f4", -125), ("f8", -1021)])
-def test_exp2_is_within_three_ulps(dtype, low):
+def test_exp2_is_within_two_ulps(dtype, low):
     powers = np.r_[np.linspace(low, 100, 100_001), np.linspace(-1, 1, 100_001)].astype(dtype)
-    assert worst_ulps(exponentials(powers, dtype)[1], np.exp2(powers.astype(np.longdouble))) <= 3
+    assert worst_ulps(exponentials(powers, dtype)[1], np.exp2(powers.astype(np.longdouble))) <= 2
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -38,6 +38,7 @@ class _Emitter:
         self.kind = kind
         self.vector_type = vector_type
         self.limits = np.finfo(kind.dtype.name)
+        self.coefficients = _coefficients(11 if self.limits.bits == 64 else 6)
         # Adding this rounds to a whole number, and leaves that number in the lowest bits.
         self.rounder = self.constant(1.5 * 2.0**self.limits.nmant)
 
@@ -80,8 +81,7 @@ def exp(_: Any, value: Any) -> Any:
         whole = steps.subtract(rounded, steps.rounder)
         remainder = steps.fma(whole, steps.constant(-_LN2_HEAD), power)
         remainder = steps.fma(whole, steps.constant(-_LN2_TAIL), remainder)
-        degree = 11 if steps.limits.bits == 64 else 6
-        result = steps.scaled_polynomial(_coefficients(degree), remainder, rounded)
+        result = steps.scaled_polynomial(steps.coefficients, remainder, rounded)
         lowest = math.ceil(math.log(steps.limits.smallest_normal))
         result = steps.zero_below(lowest, power, result)
         infinite_or_nan = steps.subtract(power, steps.constant(-math.inf))
@@ -94,7 +94,7 @@ def exp(_: Any, value: Any) -> Any:
 
 @intrinsic
 def exp2(_: Any, value: Any) -> Any:
-    """Return 2 to the power of each lane, within 3 ulp, in two thirds of the time of `exp`.
+    """Return 2 to the power of each lane, within 2 ulp, in fewer instructions than `exp`.
 
     For decaying weights: lanes must not exceed 100. It is 0 below -1021 (-125 in
     float32) and for NaN.
@@ -104,8 +104,7 @@ def exp2(_: Any, value: Any) -> Any:
         steps = _Emitter(builder, value, power.type)
         rounded = builder.fadd(power, steps.rounder, flags=["contract"])
         remainder = steps.subtract(power, steps.subtract(rounded, steps.rounder))
-        natural = _coefficients(11 if steps.limits.bits == 64 else 5)
-        coefficients = [term * math.log(2) ** order for order, term in enumerate(natural)]
+        coefficients = [term * math.log(2) ** n for n, term in enumerate(steps.coefficients)]
         result = steps.scaled_polynomial(coefficients, remainder, rounded)
         return steps.zero_below(steps.limits.minexp + 1, power, result)
 
