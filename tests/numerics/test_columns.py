@@ -20,6 +20,12 @@ def test_entries_are_a_stable_sort_with_flags(n_rows):
         np.where(noise > 0, np.nan, np.round(noise, 1)) * random.choice([-1, 1], n_rows),
         random.choice([-1.7e308, 1.7e308, 1e308, 5e-324, np.nan, -np.nan], n_rows),
         np.full(n_rows, np.nan),
+        np.full(n_rows, 7.0),
+        noise > 1,
+        noise < 1,
+        random.choice([-0.0, 0.0, -3.0], n_rows),
+        np.where(noise > 1, np.nan, 1.0),
+        np.r_[noise[1:] > 0, 2.0],
     ]
     for column, entries in zip(X.T, Columns(X, None).sorted_entries(), strict=True):
         entries = entries[:n_rows]

@@ -7,6 +7,7 @@ value, are marked `MISSING`. A threshold may go before any `NEW_VALUE` but the f
 
 Sorting integers is several times quicker than an argsort, so the row number takes the place
 of each value's lowest bits, and the few rows that those bits tell apart are put right after.
+A column of two values, such as an indicator, only needs parting.
 """
 
 import math
@@ -90,13 +91,52 @@ def binary_scale(values: Vector) -> float:
 
 
 def _sort(X: Array, entries: Entries) -> None:
-    values = np.array(X.T, np.float64, order="C")
+    values, is_left = np.array(X.T, np.float64, order="C"), np.empty(len(entries), np.bool_)
+    n_left = _part_pairs(values, entries, is_left)
+    if n_left == len(entries):
+        _sort_by_keys(values, entries)
+    elif n_left:
+        rest = entries[is_left]
+        _sort_by_keys(values[is_left], rest)
+        entries[is_left] = rest
+
+
+@jit(allocates=False)
+def _part_pairs(values: Matrix, entries: Entries, is_left: Mask) -> int:
+    """Write the entries of the columns of one or two values; mark and count those left."""
+    n_left = 0
+    for column in range(len(values)):
+        value, entry = values[column], entries[column]
+        second = 0
+        while second < len(value) - 1 and value[second] == value[0]:
+            second += 1
+        is_rising = value[0] < value[second]
+        low, high = value[0 if is_rising else second], value[second if is_rising else 0]
+        n_low = n_paired = 0
+        for row in range(len(value)):
+            n_low += value[row] == low
+            n_paired += (value[row] == low) | (value[row] == high)
+        is_left[column] = n_paired < len(value)
+        n_left += is_left[column]
+        if not is_left[column]:
+            n_seen = 0
+            for row in range(len(value)):
+                is_low = value[row] == low
+                entry[(n_seen if is_low else n_low + row - n_seen) & ROW] = row
+                n_seen += is_low
+            entry[0] |= NEW_VALUE
+            entry[n_low % len(value)] |= NEW_VALUE
+    return n_left
+
+
+def _sort_by_keys(values: Matrix, entries: Entries) -> None:
+    n_rows = values.shape[1]
     # Floats that are not negative have the order of their bits, with NaN after infinity.
     with np.errstate(over="ignore"):
         keys = (values - np.fmin.reduce(values, axis=1, keepdims=True)).view(np.int64)
-    row_mask = (1 << len(X).bit_length()) - 1
+    row_mask = (1 << n_rows.bit_length()) - 1
     keys &= (1 << 63) - 1 - row_mask
-    keys |= np.arange(len(X), dtype=np.int32)
+    keys |= np.arange(n_rows, dtype=np.int32)
     keys.sort(axis=1)
     done = 0
     while done < len(keys):
