@@ -129,7 +129,8 @@ class Tree:
         routes, leaves = self._routes, np.zeros(len(X), np.int64)
 
         def descend(rows: slice) -> None:
-            _descend(routes, frozen(X[rows]), leaves[rows], np.empty(_ROWS_ABREAST, np.uint32))
+            moving = np.empty(_ROWS_ABREAST, np.uint32)
+            _descend(routes, _Cells.of(X, rows), leaves[rows], moving)
 
         if self.node_count > 1:
             parallel_map(descend, blocks(len(X), X.shape[1] + 4 * min(self.max_depth, 20)))
@@ -174,12 +175,26 @@ class _Routes(NamedTuple):
     """Node i's subset is ``codes[first_code[i] : first_code[i + 1]]``."""
 
 
+class _Cells(NamedTuple):
+    """Rows in C or Fortran order, uncopied, since a descent reads few of their cells."""
+
+    values: Array
+    row_step: int
+    column_step: int
+
+    @classmethod
+    def of(cls, X: Array, rows: slice) -> "_Cells":
+        if X.flags.f_contiguous:
+            return cls(frozen(X.T, X.dtype).ravel()[rows.start :], 1, len(X))
+        return cls(frozen(X[rows], X.dtype).ravel(), X.shape[1], 1)
+
+
 @jit(allocates=False)
-def _descend(routes: _Routes, X: Matrix, nodes: Indices, moving: Indices) -> None:
+def _descend(routes: _Routes, X: _Cells, nodes: Indices, moving: Indices) -> None:
     """Move rows from the root to their leaves, many abreast so that their waits overlap."""
     feature, threshold, right, missing_left, first_code, codes = routes
-    for first in range(0, len(X), len(moving)):
-        n_moving = len(moving) if first + len(moving) < len(X) else len(X) - first
+    for first in range(0, len(nodes), len(moving)):
+        n_moving = len(moving) if first + len(moving) < len(nodes) else len(nodes) - first
         for slot in range(n_moving):
             moving[slot] = first + slot
         while n_moving:
@@ -187,7 +202,8 @@ def _descend(routes: _Routes, X: Matrix, nodes: Indices, moving: Indices) -> Non
             for slot in range(n_before):
                 row = moving[slot]
                 node = np.uint32(nodes[row])
-                value, limit = X[row, np.uint32(feature[node])], threshold[node]
+                value = X.values[np.uint64(row * X.row_step + feature[node] * X.column_step)]
+                limit = threshold[node]
                 is_left = value <= limit
                 if value != value:
                     is_left = missing_left[node]
