@@ -249,3 +249,18 @@ def test_a_damaged_tree_is_refused(field, position, value):
     getattr(tree.tree_, field)[position] = value
     with pytest.raises(ValueError, match="tree_"):
         support.reloaded(tree)
+
+
+@pytest.mark.parametrize(
+    "symbols",
+    [[0, 2**62, -(2**62), 5], [0.0, 0.5, 1e300, 2.0], list("abc€"), ["a", "b", "cd", "e"]],
+)
+def test_rows_reach_the_same_nodes_however_their_symbols_are_stored(symbols):
+    random = np.random.default_rng(0)
+    seen, queries = random.integers(3, size=(500, 4)), random.integers(4, size=(500, 4))
+    tree = PredictionSuffixTree(max_edges=60).fit(np.take(symbols, seen), seen.sum(axis=1) % 2)
+    node_of = {edge: node for node, edge in enumerate([(), *tree.edges_])}
+    rows = np.take(symbols, queries)
+    expected = [max(node_of.get(tuple(row[:depth]), 0) for depth in range(5)) for row in rows]
+    for stored in (rows, np.asfortranarray(rows), rows.astype(object)):
+        assert tree.apply(stored).tolist() == expected

@@ -31,6 +31,26 @@ def check_features(estimator: Any, X: Any, *, reset: bool, scan: bool = True) ->
     that names no cell twice. Any other refuses it.
     """
     refuse_unwanted_sparse(estimator, X)
+    matrix = _with_columns_checked(estimator, X, reset, _FLOATS)
+    if matrix.dtype not in _FLOATS:
+        matrix = matrix.astype(np.float64)
+    if issparse(matrix):
+        matrix = well_formed(matrix)
+    if scan:
+        refuse_non_finite(estimator, matrix)
+    return matrix
+
+
+def check_symbols(estimator: Any, X: Any, *, reset: bool) -> Array:
+    """Do as `check_features` does, but leave numbers and text as they are."""
+    refuse_unwanted_sparse(estimator, X)
+    matrix = _with_columns_checked(estimator, X, reset, None)
+    if matrix.dtype.kind == "f":
+        refuse_non_finite(estimator, matrix)
+    return matrix
+
+
+def _with_columns_checked(estimator: Any, X: Any, reset: bool, dtype: Any) -> Array:
     matrix, names = _plain_matrix(X)
     known = getattr(estimator, "feature_names_in_", None)
     if matrix is not None and reset:
@@ -44,17 +64,13 @@ def check_features(estimator: Any, X: Any, *, reset: bool, scan: bool = True) ->
         or names != (None if known is None else known.tolist())
     ):
         matrix = validate_data(
-            estimator, X, reset=reset, dtype=_FLOATS, accept_sparse="csr", ensure_all_finite=False
+            estimator, X, reset=reset, dtype=dtype, accept_sparse="csr", ensure_all_finite=False
         )
-    if issparse(matrix):
-        matrix = well_formed(matrix)
-    if scan:
-        refuse_non_finite(estimator, matrix)
     return matrix
 
 
 def _plain_matrix(X: Any) -> tuple[Any, list[str] | None]:
-    """Return an array, or a frame of numbers, as floats with its names; None for other input."""
+    """Return an array, or a frame of numbers, as a matrix with its names; None for other input."""
     names = None
     if type(X) is not np.ndarray and not (issparse(X) and X.format == "csr"):
         is_pandas = is_pandas_dataframe(X)
@@ -69,7 +85,7 @@ def _plain_matrix(X: Any) -> tuple[Any, list[str] | None]:
         X = X.to_numpy(np.result_type(*kinds)) if is_pandas else X.to_numpy()
     if X.ndim != 2 or 0 in X.shape or not _is_number(X.dtype):
         return None, None
-    return (X if X.dtype in _FLOATS else X.astype(np.float64)), names
+    return X, names
 
 
 def _is_number(dtype: Any) -> bool:

@@ -132,13 +132,13 @@ def _joined(levels: list[Counts], kept: list[Mask]) -> Counts:
     n_contexts, n_cells = 1, len(new_cell)
     for level, keep in zip(levels[1:], kept[1:], strict=True):
         # A level is in order of its oldest symbol, which grouping keeps among siblings.
-        contexts = np.flatnonzero(keep)
+        contexts = keep.nonzero()[0]
         contexts = grouped(contexts, new_context[level.parent[contexts]])
         parent = new_context[level.parent[contexts]]
         new_context = np.empty(len(keep), np.int64)
         new_context[contexts] = n_contexts + np.arange(len(contexts))
 
-        cells = np.flatnonzero(keep.take(level.cell_context))
+        cells = keep.take(level.cell_context).nonzero()[0]
         cells = grouped(cells, new_context[level.cell_context[cells]])
         cell_parent = new_cell[level.cell_parent[cells]]
         new_cell = np.empty(len(level.cell_label), np.int64)

@@ -75,11 +75,11 @@ class Counter:
         parent = shorter.cell_context.take(cell_parent)
         opens = np.ones(len(code), np.bool_)
         opens[1:] = (code[1:] != code[:-1]) | (parent[1:] != parent[:-1])
-        first_cells = np.flatnonzero(opens)
+        first_cells = opens.nonzero()[0]
         self.counts = Counts(
             parent=parent[first_cells],
             symbol=symbols.take(code[first_cells]),
-            cell_context=np.cumsum(opens, dtype=np.int32) - np.int32(1),
+            cell_context=opens.cumsum(dtype=np.int32) - np.int32(1),
             cell_label=shorter.cell_label.take(cell_parent),
             cell_parent=cell_parent,
             cell_weight=weight,

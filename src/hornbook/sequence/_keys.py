@@ -4,6 +4,9 @@ import numpy as np
 
 from hornbook._runtime.arrays import Array, Indices, Mask
 
+# Up to this many, the steps of packing cost more than a slower sort does.
+_FEW = 500
+
 
 def keys(major: Indices, minor: Indices) -> Indices:
     """Pack pairs into integers that sort as the pairs do. A minor of -1 matches no other."""
@@ -23,6 +26,8 @@ def find(sorted_keys: Indices, wanted: Indices) -> tuple[Indices, Mask]:
 
 def grouped(items: Indices, groups: Indices) -> Array:
     """Return the items in order of their groups, and in their present order within each."""
+    if len(items) < _FEW:
+        return items[groups.argsort(kind="stable")]
     return items[unpacked(np.sort(keys(groups, np.arange(len(items)))))[1]]
 
 

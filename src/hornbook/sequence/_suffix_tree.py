@@ -6,10 +6,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import entr
-from sklearn.utils.validation import validate_data
 
 from hornbook._estimator.base import Classifier, fitted, fitting
-from hornbook._estimator.inputs import refuse_non_finite
+from hornbook._estimator.inputs import check_symbols
 from hornbook._estimator.labels import check_labels
 from hornbook._estimator.parameters import CLASS_WEIGHT, NONE, Rule, check_value, real, whole
 from hornbook._estimator.profile import Profile
@@ -18,6 +17,7 @@ from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook._runtime.threads import blocks, parallel_map
 from hornbook.sequence._candidates import candidates
 from hornbook.sequence._counting import Counts
+from hornbook.sequence._descent import Edges
 from hornbook.sequence._growth import grow
 from hornbook.sequence._keys import grouped
 from hornbook.sequence._rules import SuffixRule, strongest_rules
@@ -145,28 +145,18 @@ class PredictionSuffixTree(Classifier):
     def apply(self, X: Any) -> Indices:
         """Return the node that each row belongs to."""
         X = self._check_contexts(X, reset=False)
-
-        def descend(rows: slice) -> Indices:
-            block = X[rows]
-            return self._predictor.descend(map(self._alphabet.codes, block.T), len(block))
-
-        return np.concatenate(parallel_map(descend, blocks(len(X), 8)))
+        parts = [X[rows] for rows in blocks(len(X), 32)]
+        return np.concatenate(parallel_map(self._edges.descend, parts))
 
     @fitted
     def predict_proba(self, X: Any) -> Matrix:
         """Return the smoothed frequency of each class at each row's node."""
-        nodes, of_row = encode(self.apply(X))
-        return self._predictor.distributions(nodes).take(of_row, axis=0)
+        return self._predictor.distributions(self.apply(X))
 
     @fitted
     def predict(self, X: Any) -> Array:
         """Return the most probable class, without holding every row's probabilities."""
-        nodes, of_row = encode(self.apply(X))
-        best = parallel_map(
-            lambda part: self._predictor.distributions(nodes[part]).argmax(axis=1),
-            blocks(len(nodes), len(self.classes_)),
-        )
-        return self.classes_[np.concatenate(best)].take(of_row)
+        return self.classes_.take(self._predictor.likeliest(self.apply(X)))
 
     @fitted
     def bits(self, X: Any, y: Any) -> Vector:
@@ -188,17 +178,15 @@ class PredictionSuffixTree(Classifier):
         return strongest_rules(self.tree_, self.edges_, self.classes_, limit)
 
     def _check_contexts(self, X: Any, *, reset: bool) -> Array:
-        X = _as_symbols(X) if isinstance(X, list | tuple) else X
-        symbols: Array = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
-        if symbols.dtype.kind == "f":
-            refuse_non_finite(self, symbols)
-        return symbols
+        return check_symbols(
+            self, _as_symbols(X) if isinstance(X, list | tuple) else X, reset=reset
+        )
 
     def _root_weights(self) -> Vector:
         return self.tree_.cell_weight[self.tree_.cell_node == 0]
 
     def _arrange(self) -> None:
-        self._alphabet = Alphabet(self.symbols_)
+        self._edges = Edges(self.tree_, self.symbols_)
         self._predictor = Predictor(self.tree_, len(self.classes_), self.smoothing)
         weights = self._root_weights()
         entropy = entr(weights / weights.sum()).sum() / math.log(2)

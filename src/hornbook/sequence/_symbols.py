@@ -32,8 +32,8 @@ def encode(values: Array) -> tuple[Array, Indices]:
             offsets = np.subtract(values, low, dtype=np.intp)
             present = np.zeros(span, np.bool_)
             present[offsets] = True
-            code_of = np.cumsum(present, dtype=np.int32) - np.int32(1)
-            return (np.flatnonzero(present) + low).astype(values.dtype), code_of.take(offsets)
+            code_of = present.cumsum(dtype=np.int32) - np.int32(1)
+            return (present.nonzero()[0] + low).astype(values.dtype), code_of.take(offsets)
     if values.dtype.kind in "biuf":
         distinct, codes = np.unique(values, return_inverse=True)
         return distinct, codes.astype(np.int32)

@@ -1,4 +1,4 @@
-"""A grown suffix tree: the node of a context, and the probabilities of the labels there.
+"""A grown suffix tree: the probabilities of the labels at each node.
 
 Frequencies are smoothed as Witten and Bell proposed: counts are mixed with the parent's
 distribution, which weighs as many rows as there are different labels among them. A node
@@ -6,15 +6,20 @@ with edges predicts for the rows that follow none of them. Those rows are treate
 more child, so a node that all its rows have left predicts as it did before they left.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from hornbook._estimator.state import Numbers, Record, require
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
+from hornbook._runtime.threads import blocks, parallel_map
 from hornbook.sequence._growth import TIE
 from hornbook.sequence._keys import find, group_starts, keys, unpacked
+from hornbook.sequence._symbols import encode
+
+_MOST_KEPT = 1 << 18
 
 
 class Tree(NamedTuple):
@@ -67,9 +72,6 @@ class Predictor:
 
     def __init__(self, tree: Tree, n_labels: int, smoothing: float) -> None:
         n_nodes = len(tree.parent) + 1
-        edge_keys = keys(tree.parent, tree.symbol)
-        self._edges = np.argsort(edge_keys)
-        self._edge_keys = edge_keys[self._edges]
         self._has_edges = np.bincount(tree.parent, minlength=n_nodes) > 0
 
         passing, below_root = tree.cell_weight, tree.cell_node > 0
@@ -91,20 +93,31 @@ class Predictor:
         self._last_resort = np.zeros(n_labels)
         self._last_resort[self._label[: n_cells[0]]] = self._even_share
 
-    def descend(self, columns: Iterable[Indices], n_rows: int) -> Indices:
-        """Return the deepest node that each row reaches, reading only the columns needed."""
-        nodes, rows = np.zeros(n_rows, np.intp), np.arange(n_rows)
-        for codes in columns if len(self._edges) else ():
-            places, found = find(self._edge_keys, keys(nodes[rows], codes[rows]))
-            rows, reached = rows[found], self._edges[places[found]] + 1
-            nodes[rows] = reached
-            rows = rows[self._has_edges[reached]]
-            if not len(rows):
-                break
-        return nodes
-
     def distributions(self, nodes: Indices) -> Matrix:
         """Return the probability of every label at each node."""
+        if self._kept is not None:
+            return self._kept[0].take(nodes, axis=0)
+        distinct, positions = encode(nodes)
+        return self._mixed(distinct).take(positions, axis=0)
+
+    def likeliest(self, nodes: Indices) -> Indices:
+        """Return the most probable label at each node."""
+        if self._kept is not None:
+            return self._kept[1].take(nodes)
+        distinct, positions = encode(nodes)
+        parts = [distinct[part] for part in blocks(len(distinct), len(self._last_resort))]
+        best = parallel_map(lambda part: self._mixed(part).argmax(axis=1), parts)
+        return np.concatenate(best).take(positions)
+
+    @cached_property
+    def _kept(self) -> tuple[Matrix, Indices] | None:
+        """Every node's distribution and likeliest label, unless they take too much room."""
+        if len(self._has_edges) * len(self._last_resort) > _MOST_KEPT:
+            return None
+        distributions = self._mixed(np.arange(len(self._has_edges)))
+        return distributions, distributions.argmax(axis=1)
+
+    def _mixed(self, nodes: Indices) -> Matrix:
         result, left = np.zeros((len(nodes), len(self._last_resort))), np.ones(len(nodes))
         for rows, sources in self._chains(nodes, left):
             first = self._first_cell[sources]
