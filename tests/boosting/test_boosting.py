@@ -57,6 +57,18 @@ def test_the_stump_is_the_first_of_least_weighted_error(seed):
     assert_array_equal(stump.decision_function(X), outputs)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_the_stump_is_the_same_among_indicators(seed):
+    random = default_rng(seed)
+    X, y = 1.7e9 + (random.random((50, 12)) < 0.3), random.random(50) < random.random() / 2 + 0.1
+    X[:, 7], X[:, 8], X[-1, 2], X[-5:, 3] = X[:, 5], -X[:, 4], np.nan, 5
+    weights = random.integers(1, 4, 50) / 10
+    stump = DecisionStump().fit(X, y, weights)
+    feature, outputs, _ = reference.best_stump(X, 2 * y - 1, weights)
+    assert stump.feature_ == feature
+    assert_array_equal(stump.decision_function(X), outputs)
+
+
 def test_a_constant_stump_wins_when_no_cut_helps():
     stump = DecisionStump().fit([[0], [1], [2]], ["b", "a", "b"])
     assert stump.threshold_ == -np.inf

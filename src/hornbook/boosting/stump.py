@@ -11,8 +11,12 @@ from hornbook._estimator.labels import check_labels, require_two_classes
 from hornbook._estimator.parameters import CLASS_WEIGHT, Rule
 from hornbook._estimator.profile import Profile
 from hornbook._estimator.state import Field, Scalar, require
-from hornbook._runtime.arrays import Array, Vector
+from hornbook._runtime.arrays import Array, Indices, Mask, Vector
 from hornbook.boosting._rounds import Booster, Stumps
+
+_ROWS_GLANCED_AT = 32
+# Far more than the rounding of a sum of shares, and than a tie.
+_CLEARLY_LESS = 1e-6
 
 
 class DecisionStump(Classifier):
@@ -86,8 +90,10 @@ class DecisionStump(Classifier):
                 f"Only binary classification is supported. y has {len(self.classes_)} classes, "
                 "and a stump has two sides: use AdaBoost or a DecisionTreeClassifier."
             )
-        stumps, errors = Booster(X, weights).run(codes == 1, n_rounds=1, learning_rate=1.0)
-        fields = (array.item() for array in stumps)
+        features = _contenders(X, codes, weights)
+        booster = Booster(X if len(features) == X.shape[1] else X[:, features], weights)
+        stumps, errors = booster.run(codes == 1, n_rounds=1, learning_rate=1.0)
+        fields = (array.item() for array in stumps._replace(feature=features[stumps.feature]))
         self.feature_, self.threshold_, self.direction_, self.missing_go_to_left_ = fields
         self.error_ = errors.item()
         return self
@@ -108,3 +114,23 @@ class DecisionStump(Classifier):
         require(len(self.classes_) == 2, "a stump has two classes")
         require(0 <= self.feature_ < self.n_features_in_, "feature_ is out of range")
         require(self.direction_ in (-1, 1), "direction_ is not +1 or -1")
+
+
+def _contenders(X: Array, codes: Indices, weights: Vector | None) -> Indices:
+    """Return the features worth sorting. One of two values has one cut, which a sum judges."""
+    if 2 * _pairs(X[:_ROWS_GLANCED_AT])[0].sum() <= X.shape[1]:
+        return np.arange(X.shape[1])
+    is_pair, is_like_first = _pairs(X)
+    signed = (2.0 * codes - 1) * (1.0 if weights is None else weights / weights.max())
+    leads = np.abs(2 * np.einsum("i,ij->j", signed, is_like_first) - signed.sum())
+    enough = leads.max(where=is_pair, initial=0) - _CLEARLY_LESS * np.abs(signed).sum()
+    is_kept = ~is_pair | (leads >= enough)
+    is_kept[0] = True  # A constant stump names the first feature.
+    return np.flatnonzero(is_kept)
+
+
+def _pairs(X: Array) -> tuple[Mask, Mask]:
+    """Return which columns hold at most two values, and which cells equal the first row's."""
+    is_like_first = np.equal(X, X[0])
+    other = X[is_like_first.argmin(axis=0), np.arange(X.shape[1])]
+    return (is_like_first | np.equal(X, other)).all(axis=0), is_like_first
