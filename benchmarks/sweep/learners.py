@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from benchmarks.case import OURS, named
 
-N_CLUSTERS, N_MEDIAN_STEPS, N_EDGES, BANDWIDTH = 8, 10, 40, 1.0
+N_CLUSTERS, N_MEDIAN_STEPS, N_EDGES = 8, 10, 40
 
 
 # A loss takes the model, the training and test rows, and the predictions for the latter. It
@@ -94,16 +94,28 @@ class ScipyMedians:
 
 
 class KernelAverage:
-    def __init__(self, bandwidth):
-        self.gamma = 0.5 / bandwidth**2
+    """Gaussian weights, with the best of five bandwidths by leave-one-out error."""
 
     def fit(self, X, y):
-        self.X, self.y = named("sklearn.utils.check_X_y")(X, y, copy=True)
+        self.X, self.y = named("sklearn.utils.check_X_y")(X, y)
+        squares = self._squares(self.X)
+        np.fill_diagonal(squares, np.inf)
+        self.bandwidth = min(
+            np.geomspace(0.1, 4, 5),
+            key=lambda width: np.mean((self._means(squares, width) - y) ** 2),
+        )
         return self
 
     def predict(self, X):
-        squares = named("sklearn.metrics.euclidean_distances")(X, self.X, squared=True)
-        return named("sklearn.utils.extmath.softmax")(-self.gamma * squares, copy=False) @ self.y
+        return self._means(self._squares(X), self.bandwidth)
+
+    def _squares(self, X):
+        return named("sklearn.metrics.euclidean_distances")(X, self.X, squared=True)
+
+    def _means(self, squares, width):
+        return (
+            named("sklearn.utils.extmath.softmax")(-0.5 / width**2 * squares, copy=False) @ self.y
+        )
 
 
 def standardised(X, sample):
@@ -213,9 +225,11 @@ LEARNERS = {
         "KernelAverage",
         "target",
         squared_errors,
-        rows=5000,
-        **NEIGHBOURS,
-        shared={"bandwidth": BANDWIDTH},
+        400_000,
+        rows=2100,
+        queries=1000,
+        takes_weights=False,
+        exponent=2,
         prepare=standardised,
     ),
     "SVC": namesake("svm.SVC", "labels", errors, rows=2500, exponent=2, **SVM),
