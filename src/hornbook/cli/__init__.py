@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from hornbook.cli import cluster, compare, learners, predict, sequence
+from hornbook.cli import cluster, compare, learners, predict, sequence, warmup
 from hornbook.errors import InputError
 from hornbook.report.console import complain
 
@@ -26,6 +26,7 @@ for command in (
     cluster.cluster,
     sequence.sequence,
     learners.learners,
+    warmup.warmup,
 ):
     app.command()(command)
 
