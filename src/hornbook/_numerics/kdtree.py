@@ -23,8 +23,10 @@ from hornbook._runtime.threads import blocks, parallel_map
 WIDTH = STRIP64
 
 PLACES = np.arange(WIDTH)
+ROW_BITS = (1 << 32) - 1
+"""The part of a sorting key that holds a row number."""
 
-_ROW_BITS = (1 << 32) - 1
+# So many of a run's rows choose the column to split it on.
 _SAMPLE = 16
 # A run of this many rows stays in cache, so one task takes it all the way down to leaves.
 _CACHED_ROWS = 1 << 14
@@ -81,7 +83,7 @@ def spatial_order(X: Array) -> Indices:
     while size > WIDTH:
         parallel_map(refine, range(0, len(X), size))
         size = size // 2 if size > _CACHED_ROWS else WIDTH
-    keys &= _ROW_BITS
+    keys &= ROW_BITS
     return keys
 
 
@@ -98,19 +100,19 @@ def _set_split_keys(X: Array, keys: Indices, size: int, spreads: Vector) -> None
         for column in range(X.shape[1]):
             spreads[column] = 0
         for at in range(start + step, start + count, step):
-            one, other = np.uint64(keys[at - step] & _ROW_BITS), np.uint64(keys[at] & _ROW_BITS)
+            one, other = np.uint64(keys[at - step] & ROW_BITS), np.uint64(keys[at] & ROW_BITS)
             for column in range(X.shape[1]):
                 spreads[column] += abs(X[one, column] - X[other, column])
         widest = 0
         for column in range(X.shape[1]):
             widest = column if spreads[column] > spreads[widest] else widest
-        origin = X[keys[start] & _ROW_BITS, widest]
+        origin = X[keys[start] & ROW_BITS, widest]
         for at in range(start, start + count):
-            row = keys[np.uint64(at)] & _ROW_BITS
+            row = keys[np.uint64(at)] & ROW_BITS
             pattern = np.float64(X[np.uint64(row), widest] - origin).view(np.int64)
             # Negative floats sort backwards as integers.
             ordered = pattern ^ ((pattern >> 63) & 0x7FFF_FFFF_FFFF_FFFF)
-            keys[np.uint64(at)] = (ordered & ~_ROW_BITS) | row
+            keys[np.uint64(at)] = (ordered & ~ROW_BITS) | row
 
 
 def node_ranges(values: Array, n_rows: int, padding: float) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.kdtree import WIDTH, KDTree, box_distances, leaves_within
+from hornbook._numerics.kdtree import ROW_BITS, WIDTH, KDTree, box_distances, leaves_within
 from hornbook._numerics.tile import add_column
 from hornbook._runtime.arrays import Array, Indices, Vector, aligned_empty
 from hornbook._runtime.jit import jit
@@ -21,7 +21,6 @@ from hornbook._runtime.threads import blocks, parallel_map
 
 LISTED = 8
 
-_ROW_BITS = (1 << 32) - 1
 # The reach is guessed from the closest-packed row among the leaves that hold this many rows.
 _GUESSING_LEAVES = max(1, 32 // WIDTH)
 _GENEROSITY = 1.6
@@ -78,7 +77,7 @@ def _survey(
         first = leaf - leaf % _GUESSING_LEAVES
         for at in range(first * WIDTH, min((first + _GUESSING_LEAVES) * WIDTH, len(tree.order))):
             _pass_by(term, tree, leaf, at, keys)
-        closest = np.int64(least(load_strip(keys, LISTED * WIDTH)) & ~_ROW_BITS).view(np.float64)
+        closest = np.int64(least(load_strip(keys, LISTED * WIDTH)) & ~ROW_BITS).view(np.float64)
         reach = _GENEROSITY * closest
         n_leaves = leaves_within(term, tree, low, high, 0, reach, scratch.leaves) if reach else 0
         if n_leaves > _MOST_LEAVES:
@@ -107,7 +106,7 @@ def _pass_by(term: Any, tree: KDTree, leaf: int, position: int, keys: Indices) -
     for column in range(n_columns):
         own = load_strip(tree.points, (leaf * n_columns + column) * WIDTH)
         total = add_column(term, total, own, spread_item(tree.points, start + column * WIDTH))
-    key = (bit_patterns(total) & spread(~_ROW_BITS)) | spread_item(tree.order, position)
+    key = (bit_patterns(total) & spread(~ROW_BITS)) | spread_item(tree.order, position)
     for at in range(0, (LISTED + 1) * WIDTH, WIDTH):
         held = load_strip(keys, at)
         store(keys, at, minimum(held, key))
@@ -118,7 +117,7 @@ def _pass_by(term: Any, tree: KDTree, leaf: int, position: int, keys: Indices) -
 def _write_list(keys: Indices, lane: int, row: int, listed: Indices, bound_bits: Indices) -> None:
     n_sure, is_sure = 0, True
     for place in range(LISTED):
-        is_sure &= keys[place, lane] | _ROW_BITS < keys[place + 1, lane] | _ROW_BITS
-        listed[row, place] = keys[place, lane] & _ROW_BITS if is_sure else row
+        is_sure &= keys[place, lane] | ROW_BITS < keys[place + 1, lane] | ROW_BITS
+        listed[row, place] = keys[place, lane] & ROW_BITS if is_sure else row
         n_sure += is_sure
-    bound_bits[row] = keys[n_sure, lane] & ~_ROW_BITS
+    bound_bits[row] = keys[n_sure, lane] & ~ROW_BITS
