@@ -97,8 +97,8 @@ def add_kernel_sums(
     X = frozen(X, X.dtype)
 
     def add(part: slice) -> None:
-        panel, totals = _panel(X), np.zeros((len(sources.weights), strip_width(X.dtype)), X.dtype)
-        _add_sums(formula, _Targets(X, targets[part], part.start, panel), sources, totals, sums)
+        totals = np.empty((len(sources.weights), strip_width(X.dtype)), X.dtype)
+        _add_sums(formula, _block(X, targets, part), sources, totals, sums)
 
     parallel_map(add, _target_blocks(len(targets), sources.points))
 
@@ -127,7 +127,7 @@ def fill_kernel_matrix(
     X = frozen(X, X.dtype)
 
     def fill(part: slice) -> None:
-        _fill(formula, _Targets(X, targets[part], part.start, _panel(X)), sources, values)
+        _fill(formula, _block(X, targets, part), sources, values)
 
     parallel_map(fill, _target_blocks(len(targets), sources))
 
@@ -142,17 +142,15 @@ def _target_blocks(n_targets: int, sources: Array) -> list[slice]:
     return blocks(n_targets, len(sources) * (sources.shape[1] + 12) / 32, multiple=width)
 
 
-def _panel(X: Array) -> Array:
-    panel = empty_panels(1, X.shape[1], X.dtype)
-    panel.fill(0)
-    return panel
+def _block(X: Array, targets: Indices, part: slice) -> _Targets:
+    return _Targets(X, targets[part], part.start, empty_panels(1, X.shape[1], X.dtype))
 
 
 @jit(inline=True)
 def _gather(targets: _Targets, start: int) -> int:
     count = min(targets.panel.shape[2], len(targets.rows) - start)
-    for place in range(count):
-        put_row(targets.panel, place, targets.X, targets.rows[start + place])
+    for place in range(targets.panel.shape[2]):
+        put_row(targets.panel, place, targets.X, targets.rows[start + min(place, count - 1)])
     return count
 
 
@@ -190,6 +188,8 @@ def _add_chunk(
     formula: Formula, panel: Array, sources: Sources, start: int, stop: int, totals: Array
 ) -> None:
     weights = sources.weights
+    for row in range(len(weights)):
+        store(totals, row * panel.shape[2], full_like(load_strip(panel, 0), 0.0))
     for first in range(start, stop, TILE_ROWS):
         a, b, c, d = _kernel_tile(formula, panel, sources.points, first)
         for row in range(len(weights)):
@@ -218,4 +218,3 @@ def _add_sums(
                     slot = sources.slots[group, row]
                     for place in range(count):
                         sums[slot, np.uint64(at + place)] += totals[row, place]
-                        totals[row, place] = 0

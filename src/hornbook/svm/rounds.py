@@ -9,11 +9,11 @@ set too large for its matrix to be kept is improved in the same way, block by bl
 import numpy as np
 
 from hornbook._numerics.kernel_sum import padded
-from hornbook._runtime.arrays import Array, Indices, aligned_empty
+from hornbook._runtime.arrays import Array, aligned_empty
 from hornbook._runtime.threads import checkpoint
 from hornbook.svm.gram import Gram
 from hornbook.svm.smo import optimise
-from hornbook.svm.working_set import Dual, Survey, choose, survey
+from hornbook.svm.working_set import Dual, Survey, WorkingSet, choose, survey
 
 _LARGEST_MATRIX = 2048
 _BLOCK = 1024
@@ -43,20 +43,20 @@ class Rounds:
         while found.violation > target and self.steps_left > 0:
             count = max(_NEWCOMERS, found.n_free // 4)
             goal = max(0.7 * target, _ROUND_REDUCTION * found.violation)
-            self._improve(dual, found, *choose(dual, found, free, count), goal)
+            self._improve(dual, found, choose(dual, found, free, count), goal)
             found = survey(dual, free)
             if found.violation <= enough:
                 break
         return found.violation
 
-    def _improve(
-        self, dual: Dual, found: Survey, chosen: Indices, others: Indices, goal: float
-    ) -> None:
+    def _improve(self, dual: Dual, found: Survey, working: WorkingSet, goal: float) -> None:
         checkpoint()
-        rows, changes = dual.rows[chosen], -dual.coefficients[chosen]
-        if len(chosen) <= _LARGEST_MATRIX:
-            kernel = self._matrix(padded(len(chosen) + 1, self.gram.dtype))
-            self.gram.fill(rows, rows, kernel)
+        order, rows, size = working
+        chosen = order[:size]
+        before = dual.coefficients[chosen]
+        if size <= _LARGEST_MATRIX:
+            kernel = self._matrix(padded(size + 1, self.gram.dtype))
+            self.gram.fill(rows[:size], rows[:size], kernel)
             allowed = min(self.steps_left, _STEPS_AT_ONCE)
             n_steps = optimise(kernel, dual, chosen, found, goal, allowed)
             self.n_steps += n_steps
@@ -66,18 +66,19 @@ class Rounds:
             part = dual.part(chosen)
             self._by_blocks(part, goal)
             dual.coefficients[chosen], dual.residuals[chosen] = part.coefficients, part.residuals
-        changes += dual.coefficients[chosen]
+        changes = dual.coefficients[chosen] - before
         moved = changes.nonzero()[0]
-        dual.residuals[others] -= self.gram.sums(rows[moved], changes[moved], dual.rows[others])
+        effects = self.gram.sums(rows[moved], changes[moved], rows[size:])
+        np.subtract.at(dual.residuals, order[size:], effects)
 
     def _by_blocks(self, dual: Dual, goal: float) -> None:
         free, kept = np.zeros((2, len(dual.rows)), np.bool_)
         while (found := survey(dual, free)).violation > goal and self.steps_left > 0:
-            chosen, others = choose(dual, found, kept, _BLOCK // 4)
+            working = choose(dual, found, kept, _BLOCK // 4)
             block_goal = max(0.7 * goal, _BLOCK_REDUCTION * found.violation)
-            self._improve(dual, found, chosen, others, block_goal)
+            self._improve(dual, found, working, block_goal)
             # The new half of a block stays for the next, or the two would undo each other.
-            kept[chosen] ^= True
+            kept[working.order[: working.size]] ^= True
 
     def _matrix(self, size: int) -> Array:
         if len(self._buffer) < size * size:

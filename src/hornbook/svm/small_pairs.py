@@ -23,7 +23,7 @@ from hornbook.svm.smo import (
     RESIDUALS,
     UPPER,
     Workspace,
-    free_of_balance,
+    pad,
     take_steps,
 )
 
@@ -121,15 +121,10 @@ def _solve_batch(
 def _load(workspace: Workspace, values: Matrix, problem: Problem) -> None:
     kernel, scratch, box = workspace
     size = len(problem.rows)
-    for row in range(len(kernel)):
-        n_values = size if row < size else 0
-        for column in range(n_values):
+    for row in range(size):
+        for column in range(size):
             kernel[row, column] = values[problem.rows[row], np.uint64(problem.rows[column])]
-        for column in range(np.uint64(n_values), np.uint64(len(kernel))):
-            kernel[row, column] = 0
-        sign = problem.signs[row] if row < size else 0.0
-        bound = sign * problem.costs[row] if row < size else 0.0
+        bound = problem.signs[row] * problem.costs[row]
         box[COEFFICIENTS, row], box[LOWER, row], box[UPPER, row] = 0, min(bound, 0), max(bound, 0)
-        scratch[RESIDUALS, row] = sign
-    if not problem.has_bias:
-        free_of_balance(box, size)
+        scratch[RESIDUALS, row] = problem.signs[row]
+    pad(workspace, size, problem.has_bias)

@@ -30,7 +30,7 @@ COEFFICIENTS, LOWER, UPPER = range(3)
 
 
 class Workspace(NamedTuple):
-    """A small dual problem, padded to whole strips with rows whose bounds are both zero."""
+    """A small dual problem, padded to whole strips."""
 
     kernel: Array
     scratch: Array
@@ -38,16 +38,24 @@ class Workspace(NamedTuple):
 
     @classmethod
     def around(cls, kernel: Array) -> "Workspace":
-        """Return an empty problem for a `padded` square of kernel values."""
+        """Return uninitialised room for a problem on a `padded` square of kernel values."""
         scratch = aligned_empty(4 * len(kernel), kernel.dtype).reshape(4, -1)
-        scratch.fill(0)
-        return cls(kernel, scratch, np.zeros((3, len(kernel))))
+        return cls(kernel, scratch, np.empty((3, len(kernel))))
 
 
 @jit(inline=True)
-def free_of_balance(box: Matrix, spare: int) -> None:
-    """Drop the bias: a spare row, at the origin and unbounded, takes up any imbalance."""
-    box[LOWER, spare], box[UPPER, spare] = -np.inf, np.inf
+def pad(workspace: Workspace, n_rows: int, has_bias: bool) -> None:
+    """Fill the room after a problem's rows with rows at the origin that cannot move."""
+    kernel, scratch, box = workspace
+    for spare in range(n_rows, len(kernel)):
+        scratch[RESIDUALS, spare] = kernel[spare, spare] = 0
+        box[COEFFICIENTS, spare] = box[LOWER, spare] = box[UPPER, spare] = 0
+    for row in range(n_rows + 1):
+        for column in range(n_rows if row < n_rows else 0, len(kernel)):
+            kernel[row, np.uint64(column)] = 0
+    if not has_bias:
+        # The first of them is freed, and takes up whatever the others do not balance.
+        box[LOWER, n_rows], box[UPPER, n_rows] = -np.inf, np.inf
 
 
 @jit(inline=True)
@@ -123,8 +131,6 @@ def optimise(
     The residuals are followed in its dtype, less a guess at the bias, so that those which
     matter are small and precise.
     """
-    n_rows = len(chosen)
-    kernel[:n_rows, n_rows:] = kernel[n_rows:] = 0
     bias = (found.rise + found.fall) / 2 if dual.has_bias else 0.0
     return _optimise(Workspace.around(kernel), dual, chosen, bias, goal, max_steps)
 
@@ -140,8 +146,7 @@ def _optimise(
         box[LOWER, place], box[UPPER, place] = dual.lower[row], dual.upper[row]
         scratch[RESIDUALS, place] = dual.residuals[row] - bias
         dual.residuals[row] -= scratch[RESIDUALS, place]
-    if not dual.has_bias:
-        free_of_balance(box, len(chosen))
+    pad(workspace, len(chosen), dual.has_bias)
     n_steps = take_steps(workspace, goal, max_steps)
     for place in range(len(chosen)):
         dual.coefficients[chosen[place]] = box[COEFFICIENTS, place]

@@ -83,19 +83,29 @@ def _rank(dual: Dual, row: int, found: Survey, bins_per_unit: float) -> tuple[in
     return int(falling < rising), int(np.ceil(behind)) if 0 <= behind < _BINS else _BINS
 
 
-def choose(dual: Dual, found: Survey, kept: Mask, count: int) -> tuple[Indices, Indices]:
-    """Return the `kept` rows with up to `count` more that would move each way; and the rest."""
-    order, quotas = np.empty(len(kept), np.intp), np.zeros((2, _BINS + 1), np.intp)
-    n_chosen = _choose(dual, found, kept, count, quotas, order)
-    return order[:n_chosen], order[n_chosen:]
+class WorkingSet(NamedTuple):
+    """The dual's items, in an order that puts the `size` chosen ones first."""
+
+    order: Indices
+    rows: Indices
+    """The training row of each."""
+    size: int
+
+
+def choose(dual: Dual, found: Survey, kept: Mask, count: int) -> WorkingSet:
+    """Choose the `kept` rows, and up to `count` more that would move each way."""
+    listing, quotas = np.empty((2, len(kept)), np.intp), np.empty((2, _BINS + 1), np.intp)
+    return WorkingSet(listing[0], listing[1], _choose(dual, found, kept, count, quotas, listing))
 
 
 @jit(allocates=False)
 def _choose(
-    dual: Dual, found: Survey, kept: Mask, count: int, quotas: Indices, order: Indices
+    dual: Dual, found: Survey, kept: Mask, count: int, quotas: Indices, listing: Indices
 ) -> int:
     n_rows = len(dual.rows)
     bins_per_unit = _BINS / (_REACH * (found.rise - found.fall))
+    for place in range(_BINS + 1):
+        quotas[0, place] = quotas[1, place] = 0
     for row in range(n_rows):
         quotas[_rank(dual, row, found, bins_per_unit)] += not kept[row]
     for way in range(2):
@@ -111,6 +121,7 @@ def _choose(
         is_new = (quotas[rank] > 0) & (not kept[row])
         quotas[rank] -= is_new
         is_chosen = is_new | kept[row]
-        order[n_chosen if is_chosen else n_rows - 1 - (row - n_chosen)] = row
+        place = n_chosen if is_chosen else n_rows - 1 - (row - n_chosen)
+        listing[0, place], listing[1, place] = row, dual.rows[row]
         n_chosen += is_chosen
     return n_chosen
