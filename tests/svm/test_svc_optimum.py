@@ -15,7 +15,7 @@ from benchmarks.data import numeric_table, two_classes
 from benchmarks.text import documents
 from hornbook import SVC
 from hornbook.kernels import RBF, Polynomial
-from hornbook.svm import rounds, screening, small_pairs
+from hornbook.svm import rounds, screening, small_pairs, training
 from tests.reference import svm as reference
 from tests.support import two_blobs
 
@@ -117,6 +117,16 @@ def test_working_sets_and_blocks_reach_the_optimum(monkeypatch, has_bias):
     model = SVC(C=10, gamma=0.2, fit_intercept=has_bias).fit(X, y)
     assert np.count_nonzero(np.abs(model.dual_coef_) < 10) > 256
     assert_certified(model, X, y, lambda X, Y: rbf_kernel(X, Y, gamma=0.2))
+
+
+@pytest.mark.parametrize("has_bias", [True, False])
+def test_compiled_rounds_equal_the_plain_ones(monkeypatch, has_bias):
+    X, y = two_classes(1200, 5)
+    plain = SVC(C=10, fit_intercept=has_bias).fit(X, y)
+    monkeypatch.setattr(training, "_MANY_PAIRS", 1)
+    monkeypatch.delattr(rounds.Rounds, "_improve")
+    compiled = SVC(C=10, fit_intercept=has_bias).fit(X, y)
+    assert_array_equal(compiled.dual_coef_, plain.dual_coef_)
 
 
 @pytest.mark.parametrize("has_bias", [True, False])

@@ -81,7 +81,7 @@ class Sources(NamedTuple):
         return cls(points, weights.astype(points.dtype)[None], bounds, slots)
 
 
-class _Targets(NamedTuple):
+class Targets(NamedTuple):
     """One block of the targets, and room to gather them."""
 
     X: Array
@@ -98,7 +98,7 @@ def add_kernel_sums(
 
     def add(part: slice) -> None:
         totals = np.empty((len(sources.weights), strip_width(X.dtype)), X.dtype)
-        _add_sums(formula, _block(X, targets, part), sources, totals, sums)
+        add_block_sums(formula, _block(X, targets, part), sources, totals, sums)
 
     parallel_map(add, _target_blocks(len(targets), sources.points))
 
@@ -127,7 +127,7 @@ def fill_kernel_matrix(
     X = frozen(X, X.dtype)
 
     def fill(part: slice) -> None:
-        _fill(formula, _block(X, targets, part), sources, values)
+        fill_block(formula, _block(X, targets, part), sources, values)
 
     parallel_map(fill, _target_blocks(len(targets), sources))
 
@@ -142,12 +142,12 @@ def _target_blocks(n_targets: int, sources: Array) -> list[slice]:
     return blocks(n_targets, len(sources) * (sources.shape[1] + 12) / 32, multiple=width)
 
 
-def _block(X: Array, targets: Indices, part: slice) -> _Targets:
-    return _Targets(X, targets[part], part.start, empty_panels(1, X.shape[1], X.dtype))
+def _block(X: Array, targets: Indices, part: slice) -> Targets:
+    return Targets(X, targets[part], part.start, empty_panels(1, X.shape[1], X.dtype))
 
 
 @jit(inline=True)
-def _gather(targets: _Targets, start: int) -> int:
+def _gather(targets: Targets, start: int) -> int:
     count = min(targets.panel.shape[2], len(targets.rows) - start)
     for place in range(targets.panel.shape[2]):
         put_row(targets.panel, place, targets.X, targets.rows[start + min(place, count - 1)])
@@ -162,7 +162,8 @@ def _kernel_tile(formula: Formula, panel: Array, sources: Array, first: int) -> 
 
 
 @jit(allocates=False)
-def _fill(formula: Formula, targets: _Targets, sources: Array, values: Array) -> None:
+def fill_block(formula: Formula, targets: Targets, sources: Array, values: Array) -> None:
+    """Do one block of `fill_kernel_matrix`."""
     panel, last, stride = targets.panel, len(sources) - 1, values.shape[1]
     for start in range(0, len(targets.rows), panel.shape[2]):
         _gather(targets, start)
@@ -205,9 +206,10 @@ def _add_chunk(
 
 
 @jit(allocates=False)
-def _add_sums(
-    formula: Formula, targets: _Targets, sources: Sources, totals: Array, sums: Matrix
+def add_block_sums(
+    formula: Formula, targets: Targets, sources: Sources, totals: Array, sums: Matrix
 ) -> None:
+    """Do one block of `add_kernel_sums`. `totals` is room for a strip for each row of weights."""
     for start in range(0, len(targets.rows), totals.shape[1]):
         count, at = _gather(targets, start), targets.offset + start
         for group in range(len(sources.slots)):

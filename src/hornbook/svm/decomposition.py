@@ -24,10 +24,16 @@ _NEARLY = 0.3
 
 # With a hard margin, an indefinite kernel's dual runs off to infinity. Its gap then says so.
 @np.errstate(over="ignore", invalid="ignore")
-def solve(gram: Gram, problem: Problem, stopping: Stopping, start: Solution | None) -> Solution:
+def solve(
+    gram: Gram,
+    problem: Problem,
+    stopping: Stopping,
+    start: Solution | None,
+    one_of_many: bool = False,
+) -> Solution:
     """Solve `problem`, from the solution for another C if there is one."""
     n_rows = len(problem.rows)
-    ascent = _Ascent(gram, problem, start)
+    ascent = _Ascent(gram, problem, start, one_of_many)
     if stopping.max_steps:
         return ascent.run(stopping, stopping.max_steps)
     patience = 50_000 + 300 * n_rows
@@ -41,7 +47,8 @@ def solve(gram: Gram, problem: Problem, stopping: Stopping, start: Solution | No
     direct = interior_point.solve(Design(features, None), problem, stopping._replace(thorough=True))
     if direct.gap == math.inf:
         return direct
-    ascent = _Ascent(gram, problem, direct, found.n_steps)
+    ascent = _Ascent(gram, problem, direct, one_of_many)
+    ascent.rounds.n_steps = found.n_steps
     attempts = [found, ascent.checked_model()]
     if attempts[-1].gap > stopping.gap:
         attempts.append(ascent.run(stopping, patience))
@@ -52,12 +59,11 @@ class _Ascent:
     """The dual of one problem, and the decision when to stop improving it."""
 
     def __init__(
-        self, gram: Gram, problem: Problem, start: Solution | None, n_steps: int = 0
+        self, gram: Gram, problem: Problem, start: Solution | None, one_of_many: bool
     ) -> None:
         self.gram, self.problem = gram, problem
         self.dual = _first_dual(problem, start)
-        self.rounds = Rounds(gram.rough(problem.costs.max()))
-        self.rounds.n_steps = n_steps
+        self.rounds = Rounds(gram.rough(problem.costs.max()), one_of_many)
 
     def run(self, stopping: Stopping, max_steps: int) -> Solution:
         """Go on until the gap is closed, rounding prevents that, or the steps are used up."""

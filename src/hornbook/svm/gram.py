@@ -45,7 +45,7 @@ class Gram(Protocol):
         """Return a quicker copy in float32, if that will do for coefficients up to `cost`."""
 
 
-class _FormulaGram:
+class FormulaGram:
     """Values from a formula and the rows themselves."""
 
     def __init__(self, formula: Formula, X: Array, dtype: type = np.float64) -> None:
@@ -81,13 +81,13 @@ class _FormulaGram:
             magnitudes = np.abs([self.largest, *np.trim_zeros(self.formula.coefficients)])
             in_range = magnitudes.min(initial=1, where=magnitudes > 0) > 1e-12
             fits = in_range and magnitudes.max() < 1e12
-            return _FormulaGram(self.formula, self.X, np.float32) if fits else None
+            return FormulaGram(self.formula, self.X, np.float32) if fits else None
         # In bell widths from the centre, rounding a row barely moves it.
         with np.errstate(over="ignore", invalid="ignore"):
             points = self.X - self.X.mean(axis=0)
             points *= math.sqrt(self.formula.rate)
         fits = max(points.max(), -points.min()) < 1e3
-        return _FormulaGram(Decay(1.0), points, np.float32) if fits else None
+        return FormulaGram(Decay(1.0), points, np.float32) if fits else None
 
 
 class _FunctionGram:
@@ -117,7 +117,7 @@ class _FunctionGram:
 
 def formula_gram(formula: Formula, X: Array) -> Gram:
     """Return the Gram of a compiled kernel. Few long rows have all their values kept."""
-    gram = _FormulaGram(formula, X)
+    gram = FormulaGram(formula, X)
     if len(X) > _MOST_KEPT_ROWS or X.shape[1] < _LONG_ROW:
         return gram
     rows, values = np.arange(len(X)), np.zeros((len(X), padded(len(X), np.float64)))

@@ -11,15 +11,14 @@ import numpy as np
 from hornbook._numerics.kernel_sum import padded
 from hornbook._runtime.arrays import Array, aligned_empty
 from hornbook._runtime.threads import checkpoint
-from hornbook.svm.gram import Gram
-from hornbook.svm.smo import optimise
-from hornbook.svm.working_set import Dual, Survey, WorkingSet, choose, survey
+from hornbook.svm.compiled_rounds import take_rounds
+from hornbook.svm.gram import FormulaGram, Gram
+from hornbook.svm.smo import Workspace, optimise
+from hornbook.svm.working_set import Dual, Survey, WorkingSet, ambition, choose, survey
 
 _LARGEST_MATRIX = 2048
 _BLOCK = 1024
-_NEWCOMERS = 190
-# How far one round, or one block, lowers the violation before the other rows are consulted.
-_ROUND_REDUCTION = 0.02
+_SHORT_ROW = 100
 _BLOCK_REDUCTION = 0.1
 # About a tenth of a second, so that Ctrl-C is heard.
 _STEPS_AT_ONCE = 200_000
@@ -28,8 +27,8 @@ _STEPS_AT_ONCE = 200_000
 class Rounds:
     """Improves duals on one kernel matrix, within an allowance of SMO steps."""
 
-    def __init__(self, gram: Gram) -> None:
-        self.gram = gram
+    def __init__(self, gram: Gram, one_of_many: bool) -> None:
+        self.gram, self.one_of_many = gram, one_of_many
         self.n_steps = self.steps_left = 0
         self._buffer = np.empty(0, gram.dtype)
 
@@ -41,13 +40,24 @@ class Rounds:
         free = np.empty(len(dual.rows), np.bool_)
         found = survey(dual, free)
         while found.violation > target and self.steps_left > 0:
-            count = max(_NEWCOMERS, found.n_free // 4)
-            goal = max(0.7 * target, _ROUND_REDUCTION * found.violation)
-            self._improve(dual, found, choose(dual, found, free, count), goal)
+            if not self._take_compiled(dual, enough, target):
+                count, goal = ambition(found, target)
+                self._improve(dual, found, choose(dual, found, free, count), goal)
             found = survey(dual, free)
             if found.violation <= enough:
                 break
         return found.violation
+
+    def _take_compiled(self, dual: Dual, enough: float, target: float) -> bool:
+        """Take some rounds in one compiled loop if that suits, and say whether it did."""
+        gram = self.gram
+        if not (self.one_of_many and isinstance(gram, FormulaGram)):
+            return False
+        if len(dual.rows) > _LARGEST_MATRIX or gram.X.shape[1] > _SHORT_ROW:
+            return False
+        checkpoint()
+        self._spend(take_rounds(gram.formula, gram.X, dual, enough, target, self._allowance()))
+        return True
 
     def _improve(self, dual: Dual, found: Survey, working: WorkingSet, goal: float) -> None:
         checkpoint()
@@ -57,11 +67,8 @@ class Rounds:
         if size <= _LARGEST_MATRIX:
             kernel = self._matrix(padded(size + 1, self.gram.dtype))
             self.gram.fill(rows[:size], rows[:size], kernel)
-            allowed = min(self.steps_left, _STEPS_AT_ONCE)
-            n_steps = optimise(kernel, dual, chosen, found, goal, allowed)
-            self.n_steps += n_steps
-            # A round in which nothing can move is charged too, so that there are few of them.
-            self.steps_left -= n_steps or self.steps_left // 4 + 1
+            workspace = Workspace.around(kernel)
+            self._spend(optimise(workspace, dual, chosen, found, goal, self._allowance()))
         else:
             part = dual.part(chosen)
             self._by_blocks(part, goal)
@@ -79,6 +86,14 @@ class Rounds:
             self._improve(dual, found, working, block_goal)
             # The new half of a block stays for the next, or the two would undo each other.
             kept[working.order[: working.size]] ^= True
+
+    def _allowance(self) -> int:
+        return min(self.steps_left, _STEPS_AT_ONCE)
+
+    def _spend(self, n_steps: int) -> None:
+        self.n_steps += n_steps
+        # A round in which nothing can move is charged too, so that there are few of them.
+        self.steps_left -= n_steps or self.steps_left // 4 + 1
 
     def _matrix(self, size: int) -> Array:
         if len(self._buffer) < size * size:

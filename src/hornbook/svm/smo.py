@@ -122,23 +122,16 @@ def _move(scratch: Array, box: Matrix, riser: int, faller: int, step: float) -> 
     return step
 
 
+@jit(allocates=False)
 def optimise(
-    kernel: Array, dual: Dual, chosen: Indices, found: Survey, goal: float, max_steps: int
+    workspace: Workspace, dual: Dual, chosen: Indices, found: Survey, goal: float, max_steps: int
 ) -> int:
     """Improve the chosen rows until no violation among them exceeds `goal`; count the steps.
 
-    `kernel` holds their kernel values, in a `padded` square with room for one more row.
-    The residuals are followed in its dtype, less a guess at the bias, so that those which
-    matter are small and precise.
+    The workspace holds their kernel values, with room for one more row. The residuals are
+    followed in its dtype, less a guess at the bias, so those that matter are small and precise.
     """
     bias = (found.rise + found.fall) / 2 if dual.has_bias else 0.0
-    return _optimise(Workspace.around(kernel), dual, chosen, bias, goal, max_steps)
-
-
-@jit(allocates=False)
-def _optimise(
-    workspace: Workspace, dual: Dual, chosen: Indices, bias: float, goal: float, max_steps: int
-) -> int:
     _, scratch, box = workspace
     for place in range(len(chosen)):
         row = chosen[place]

@@ -18,6 +18,8 @@ from hornbook.svm.machines import SparseWeights
 from hornbook.svm.pairs import Pairs, Results, note
 from hornbook.svm.problem import Problem, Solution, Stopping
 
+_MANY_PAIRS = 64
+
 
 class Fit(NamedTuple):
     """The model for all pairs, laid out as `pairs` describes."""
@@ -82,10 +84,12 @@ class Training:
         )
 
     def _solve_pair(self, pair: int, problem: Problem, stopping: Stopping) -> Solution:
+        start = self.starts.get(pair)
         if self.gram is None:
-            found = linear.solve(self.X, problem, stopping, self.starts.get(pair), self.seed)
+            found = linear.solve(self.X, problem, stopping, start, self.seed)
         else:
-            found = decomposition.solve(self.gram, problem, stopping, self.starts.get(pair))
+            many = len(self.pairs) >= _MANY_PAIRS and self.pairs.most_rows > small_pairs.MOST_ROWS
+            found = decomposition.solve(self.gram, problem, stopping, start, many)
         if problem.is_hard and found.gap == math.inf:
             one, other = self.classes[[self.pairs.firsts[pair], self.pairs.seconds[pair]]].tolist()
             raise ValueError(

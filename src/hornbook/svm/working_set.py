@@ -13,10 +13,13 @@ import numpy as np
 from hornbook._runtime.arrays import Indices, Mask, Vector
 from hornbook._runtime.jit import jit
 
-_BINS = 256
+BINS = 256
 # Rows that are content now, but only just, may not be once the others have moved. So rows are
 # considered until they are this many violations behind the most eager.
 _REACH = 1.25
+_NEWCOMERS = 190
+# How far one round lowers the violation before the other rows are consulted.
+_ROUND_REDUCTION = 0.02
 
 
 class Dual(NamedTuple):
@@ -73,14 +76,21 @@ def survey(dual: Dual, free: Mask) -> Survey:
 
 
 @jit(inline=True)
+def ambition(found: Survey, target: float) -> tuple[int, float]:
+    """Return how many rows may join a round each way, and the violation at which it ends."""
+    goal = max(0.7 * target, _ROUND_REDUCTION * (found.rise - found.fall))
+    return max(_NEWCOMERS, found.n_free // 4), goal
+
+
+@jit(inline=True)
 def _rank(dual: Dual, row: int, found: Survey, bins_per_unit: float) -> tuple[int, int]:
-    """Return the way a row would move, and its bin: 0 is most eager, `_BINS` is content."""
+    """Return the way a row would move, and its bin: 0 is most eager, `BINS` is content."""
     residual = dual.residuals[row]
     rising = found.rise - residual if dual.coefficients[row] < dual.upper[row] else np.inf
     falling = residual - found.fall if dual.coefficients[row] > dual.lower[row] else np.inf
     behind = min(rising, falling) * bins_per_unit
     # Rounding up leaves the first bin to the most eager rows alone.
-    return int(falling < rising), int(np.ceil(behind)) if 0 <= behind < _BINS else _BINS
+    return int(falling < rising), int(np.ceil(behind)) if 0 <= behind < BINS else BINS
 
 
 class WorkingSet(NamedTuple):
@@ -94,26 +104,29 @@ class WorkingSet(NamedTuple):
 
 def choose(dual: Dual, found: Survey, kept: Mask, count: int) -> WorkingSet:
     """Choose the `kept` rows, and up to `count` more that would move each way."""
-    listing, quotas = np.empty((2, len(kept)), np.intp), np.empty((2, _BINS + 1), np.intp)
-    return WorkingSet(listing[0], listing[1], _choose(dual, found, kept, count, quotas, listing))
+    listing, quotas = np.empty((2, len(kept)), np.intp), np.empty((2, BINS + 1), np.intp)
+    return WorkingSet(
+        listing[0], listing[1], list_chosen(dual, found, kept, count, quotas, listing)
+    )
 
 
 @jit(allocates=False)
-def _choose(
+def list_chosen(
     dual: Dual, found: Survey, kept: Mask, count: int, quotas: Indices, listing: Indices
 ) -> int:
+    """Do the work of `choose`, in the room given: `listing` gets the order and its rows."""
     n_rows = len(dual.rows)
-    bins_per_unit = _BINS / (_REACH * (found.rise - found.fall))
-    for place in range(_BINS + 1):
+    bins_per_unit = BINS / (_REACH * (found.rise - found.fall))
+    for place in range(BINS + 1):
         quotas[0, place] = quotas[1, place] = 0
     for row in range(n_rows):
         quotas[_rank(dual, row, found, bins_per_unit)] += not kept[row]
     for way in range(2):
         left = count
-        for place in range(_BINS):
+        for place in range(BINS):
             quotas[way, place] = min(quotas[way, place], left)
             left -= quotas[way, place]
-        quotas[way, _BINS] = 0
+        quotas[way, BINS] = 0
 
     n_chosen = 0
     for row in range(n_rows):
