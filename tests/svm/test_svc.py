@@ -170,6 +170,15 @@ def test_shifting_a_column_changes_nothing(kernel):
     assert_allclose(model.fit(shifted, y).decision_function(shifted), plain, atol=1e-5)
 
 
+@pytest.mark.parametrize("offset", [50, 1.7e9])
+def test_an_offset_does_not_flatten_the_default_kernel(offset):
+    X, y = classes_with_ties()
+    centred, shifted = X - X.mean(axis=0), X + np.array([offset, 0, 0, 0])
+    model = SVC(tol=1e-9, decision_function_shape="ovo")
+    expected = model.fit(centred, y).decision_function(centred)
+    assert_allclose(model.fit(shifted, y).decision_function(shifted), expected, atol=1e-6)
+
+
 @pytest.mark.parametrize("factor", [1e-30, 1e30])
 @pytest.mark.parametrize("kernel", NAMED)
 def test_units_cancel(kernel, factor):

@@ -5,6 +5,8 @@ Python five times in that span mostly wait for the GIL. This loop takes seconds 
 so it is kept for fits with many such pairs of classes.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hornbook._numerics.kernel_sum import Formula, Sources, Targets, add_block_sums, fill_block
@@ -26,6 +28,7 @@ def take_rounds(
     free, listing = np.empty(n_rows, np.bool_), np.empty((2, n_rows), np.intp)
     quotas, panel = np.empty((2, BINS + 1), np.intp), np.empty((1, X.shape[1], width), X.dtype)
     order, rows = listing[0], listing[1]
+    first: Any = np.intp(0)
     n_steps = 0
     found = survey(dual, free)
     for _ in range(_ROUNDS_AT_ONCE):
@@ -37,7 +40,7 @@ def take_rounds(
             _copy_row(X, rows[place], points, place)
         side = (size // width + 1) * width
         kernel, scratch = np.empty((side, side), X.dtype), np.empty((4, side), X.dtype)
-        fill_block(formula, Targets(X, rows[:size], np.intp(0), panel), points, kernel)
+        fill_block(formula, Targets(X, rows[:size], first, panel), points, kernel)
         workspace = Workspace(kernel, scratch, np.empty((3, side), np.float64))
         n_steps += optimise(workspace, dual, order[:size], found, goal, max_steps - n_steps)
 

@@ -51,7 +51,9 @@ class SVC(Classifier):
         linear kernel takes sparse input.
     degree : int
     gamma : {"scale", "auto"} or float
-        "scale" is 1 / (columns × the weighted variance of all cells); "auto" is 1 / columns.
+        "auto" is 1 / columns, and "scale" is 1 / (columns × the variance of all cells). For
+        "rbf", if offsets make that variance over 10 times the columns' mean variance, the
+        latter is used.
     coef0 : float
     fit_intercept : bool
         False drops the bias.
@@ -250,7 +252,7 @@ class SVC(Classifier):
         self.classes_ = labelled.classes
         kernel: Any = Linear() if self._is_linear else self.kernel
         if kernel in ("rbf", "poly"):
-            gamma = numeric_gamma(self.gamma, X, check_weights(sample_weight, len(X)))
+            gamma = numeric_gamma(self.gamma, kernel, X, check_weights(sample_weight, len(X)))
             kernel = RBF(gamma) if kernel == "rbf" else expanded(gamma, self.coef0, self.degree)
         self._kernel = kernel if isinstance(kernel, Kernel) else None
         seed = self.random_state or 0

@@ -128,7 +128,7 @@ def _by_feature(weights: list[Any]) -> SparseWeights:
     return SparseWeights(*sparse_rows(sparse.vstack(weights).T.tocsr())[:3])
 
 
-def numeric_gamma(gamma: str | float, X: Array, weights: Vector | None) -> float:
+def numeric_gamma(gamma: str | float, kernel: str, X: Array, weights: Vector | None) -> float:
     """Return the number that SVC's `gamma` stands for."""
     if not isinstance(gamma, str):
         return float(gamma)
@@ -136,12 +136,18 @@ def numeric_gamma(gamma: str | float, X: Array, weights: Vector | None) -> float
         return 1 / X.shape[1]
     shares = np.full(len(X), 1 / len(X)) if weights is None else weights / weights.sum()
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        # Starting from one of the cells keeps a constant table's variance at exactly zero.
-        cells = np.subtract(X, X[shares.argmax(), 0], dtype=np.float64, order="C")
+        # Starting from one of the rows keeps a constant column's variance at exactly zero.
+        origin = X[shares.argmax()].astype(np.float64)
+        cells = np.subtract(X, origin, order="C")
         cells[shares == 0] = 0
-        cells -= (shares @ cells).mean()
-        spread = shares @ np.einsum("ij,ij->i", cells, cells)
-        scale = float(1 / spread) if cells.any() else 1.0
+        means = shares @ cells
+        cells -= means
+        within = shares @ np.einsum("ij,ij->i", cells, cells)
+        spread = within + len(origin) * np.var(origin - origin[0] + means)
+        # Distances ignore the columns' offsets. Counted here, those would flatten the bell.
+        if kernel == "rbf" and spread > 10 * within > 0:
+            spread = within
+        scale = float(1 / spread) if spread or cells.any() else 1.0
     if not 0 < scale < math.inf:
         raise ValueError("The variance of X is out of float64's range: scale the columns first.")
     return scale
