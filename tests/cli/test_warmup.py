@@ -1,8 +1,12 @@
 import json
 import os
+import subprocess
+from unittest import mock
 
+import numba
 import pytest
 
+from hornbook.cli.head_start import _PROGRAM, compiling_ahead
 from tests.support import PENGUINS, run_python
 
 # Other tests fill the same cache, so it is not enough that nothing compiles. Each process also
@@ -88,3 +92,22 @@ def test_warmup_refuses_when_nothing_could_be_kept():
     done = run_python("-m", "hornbook", "warmup", NUMBA_CACHE_DIR=os.devnull, **settings)
     assert done.returncode == 1
     assert done.stderr.startswith("Error: There is nowhere to keep the code")
+
+
+@pytest.mark.parametrize(("n_jobs", "compiles", "n_started"), [(2, 1, 1), (2, 0, 0), (1, 1, 0)])
+def test_a_second_process_compiles_ahead_only_while_needed(n_jobs, compiles, n_started):
+    processes = []
+
+    def start(*arguments, popen=subprocess.Popen, **keywords):
+        processes.append(popen(*arguments, **keywords))
+        return processes[-1]
+
+    with mock.patch("subprocess.Popen", start), compiling_ahead(n_jobs):
+        for _ in range(2 * compiles):
+            numba.njit(lambda: 1)()
+    assert [process.returncode is not None for process in processes] == [True] * n_started
+
+
+def test_the_second_process_has_a_program_that_runs():
+    done = run_python("-c", _PROGRAM)
+    assert (done.returncode, done.stderr) == (0, "")

@@ -1,9 +1,11 @@
-"""Tells a caller that kernels are being compiled, so that it can explain the wait."""
+"""Tells a caller that kernels are being compiled, and whether they will be kept."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from numba.core import event
+
+from hornbook._runtime.jit import jit
 
 
 class _FirstCompile(event.Listener):
@@ -23,3 +25,8 @@ def on_first_compile(announce: Callable[[], None]) -> Iterator[None]:
     """Call `announce` once if, inside the block, a kernel is not found in the cache."""
     with event.install_listener("numba:compile", _FirstCompile(announce)):
         yield
+
+
+def can_cache() -> bool:
+    """Say whether Numba finds a writable folder for the kernels."""
+    return jit(lambda: None).stats.cache_path is not None  # type: ignore[attr-defined]

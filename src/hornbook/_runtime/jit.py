@@ -97,11 +97,6 @@ def jit(
     return kernel
 
 
-def can_cache() -> bool:
-    """Say whether Numba finds a writable folder for the kernels."""
-    return jit(lambda: None).stats.cache_path is not None  # type: ignore[attr-defined]
-
-
 def method(name: str) -> Callable[..., Any]:
     """Return a helper that calls the method `name` of its first argument, a NamedTuple.
 

@@ -20,6 +20,7 @@ from hornbook._numerics.search.goals import CheapestMerge, Nearest, NearestOutsi
 from hornbook._numerics.search.index import NeighbourIndex, Request
 from hornbook._numerics.tile import AbsoluteGap, LargestGap, SquaredGap
 from hornbook._runtime.arrays import Array
+from hornbook.analysis.comparison.learners import LEARNERS, Scales, settings_of
 
 _PRECISIONS = (np.float64, np.float32)
 _METRICS = ("euclidean", "manhattan", "chebyshev")
@@ -172,3 +173,13 @@ def warm_up(progress: Callable[[str], None]) -> None:
         for number, (name, rehearse) in enumerate(REHEARSALS.items(), 1):
             progress(f"Preparing {name} ({number} of {len(REHEARSALS)})")
             rehearse()
+
+
+def warm_late_learners() -> None:
+    """Compile the classifiers that a comparison tunes last, as it uses them on a small table."""
+    X = _table(_SMALL)
+    y = np.digitize(X[:, 0], [-0.5, 0.5])
+    learners = sorted(LEARNERS["classification"], key=lambda learner: learner.cost)
+    for learner in learners[len(learners) // 2 :]:
+        settings = settings_of(learner.grid(Scales(X.shape[1], 1.0, len(X))), wide=False)
+        list(learner.build({})._tuning_path(X, y, X, settings))

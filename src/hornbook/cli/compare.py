@@ -16,6 +16,7 @@ from hornbook.cli.folder import (
     save_run,
     say_what_is_next,
 )
+from hornbook.cli.head_start import compiling_ahead
 from hornbook.cli.progress import showing_progress
 from hornbook.cli.reading import reads_table
 
@@ -81,7 +82,7 @@ def compare(
     import hornbook
     from hornbook.report.comparison_text import print_comparison
 
-    with showing_progress() as progress:
+    with showing_progress() as progress, compiling_ahead(1 if learners or scheduler else jobs):
         comparison = hornbook.compare(
             file,
             target,

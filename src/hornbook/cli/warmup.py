@@ -7,7 +7,7 @@ from hornbook.report.console import say
 
 def warmup() -> None:
     """Compile everything now, so that no later run waits for it."""
-    from hornbook._runtime.jit import can_cache
+    from hornbook._runtime.compiling import can_cache
 
     if not can_cache():
         raise InputError("There is nowhere to keep the code: set NUMBA_CACHE_DIR to a folder.")
