@@ -64,11 +64,17 @@ def single_merges(X: Array, term: Any) -> Merges:
         starts = shortest.rows[joining]
         rounds.append((starts, lists.nearest[starts], shortest.lengths[joining]))
         groups, sizes = successors.take(groups), np.bincount(successors, sizes)
-    starts, ends, lengths = map(np.concatenate, zip(*rounds, strict=True))
-    # The round in which an edge is found depends on the search, so it must not decide ties.
-    low, high = np.minimum(starts, ends), np.maximum(starts, ends)
-    order = stable_order(low * float(n_rows) + high)
-    return Merges(np.column_stack((low, high)).take(order, axis=0), lengths.take(order))
+    return _in_fixed_order(*map(np.concatenate, zip(*rounds, strict=True)))
+
+
+def _in_fixed_order(starts: Indices, ends: Indices, lengths: Vector) -> Merges:
+    """Keep the round that found an edge, which depends on the search, from deciding ties."""
+    pairs, ascending = np.column_stack((starts, ends)), np.sort(lengths)
+    # Lengths that differ in the last bits may share a root.
+    if (ascending[1:] > ascending[:-1] * (1 + 2.0**-50)).all():
+        return Merges(pairs, lengths)
+    order = stable_order(np.minimum(starts, ends) * (len(starts) + 1.0) + np.maximum(starts, ends))
+    return Merges(pairs.take(order, axis=0), lengths.take(order))
 
 
 def _shortest_edges(
@@ -86,7 +92,8 @@ def _shortest_edges(
         _keep_shortest(rows, groups, lists, shortest)
 
     def unsure_rows() -> Indices:
-        return np.flatnonzero(lists.is_used_up & (lists.lengths <= shortest.lengths.take(groups)))
+        rows = np.empty(len(groups), np.int64)
+        return rows[: _list_unsure(groups, lists, shortest, rows)]
 
     def search_again(rows: Indices) -> None:
         limits = _OVERSHOOT * shortest.lengths[groups[rows]]
@@ -152,6 +159,17 @@ def _keep_shortest(rows: Indices, groups: Indices, lists: _Lists, shortest: _Sho
             is_better = low < rival_low or (low == rival_low and row + end < rival + rival_end)
         shortest.lengths[group] = min(length, best)
         shortest.rows[group] = rival + is_better * (row - rival)
+
+
+@jit(allocates=False)
+def _list_unsure(groups: Indices, lists: _Lists, shortest: _Shortest, rows: Indices) -> int:
+    """List the rows whose used-up lists may hide their group's edge; return their number."""
+    count = 0
+    for row in range(len(groups)):
+        rows[np.uint64(count)] = row
+        may_beat = lists.lengths[row] <= shortest.lengths[np.uint64(groups[row])]
+        count += lists.is_used_up[row] & may_beat
+    return count
 
 
 def _join(shortest: _Shortest, nearest: Indices, groups: Indices) -> tuple[Indices, Indices]:

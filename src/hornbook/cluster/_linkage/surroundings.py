@@ -55,7 +55,7 @@ def survey(term: Any, tree: KDTree, found: Surroundings) -> None:
         span = leaves.start, leaves.stop
         _survey(term, tree, rows_as_boxes, span, scratch, found.listed, bound_bits)
 
-    parallel_map(survey_leaves, blocks(len(tree.points), 64 * WIDTH))
+    parallel_map(survey_leaves, blocks(len(tree.points), 32 * WIDTH))
 
 
 @jit(allocates=False)
@@ -107,6 +107,8 @@ def _pass_by(term: Any, tree: KDTree, leaf: int, position: int, keys: Indices) -
         own = load_strip(tree.points, (leaf * n_columns + column) * WIDTH)
         total = add_column(term, total, own, spread_item(tree.points, start + column * WIDTH))
     key = (bit_patterns(total) & spread(~ROW_BITS)) | spread_item(tree.order, position)
+    if not bits(key < load_strip(keys, LISTED * WIDTH)):
+        return
     for at in range(0, (LISTED + 1) * WIDTH, WIDTH):
         held = load_strip(keys, at)
         store(keys, at, minimum(held, key))
