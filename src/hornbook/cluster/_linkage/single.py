@@ -18,7 +18,6 @@ from hornbook._numerics.search.shortlist import NO_ROW
 from hornbook._numerics.tile import between
 from hornbook._runtime.arrays import Array, Indices, Mask, Vector
 from hornbook._runtime.jit import jit
-from hornbook._runtime.simd import lowest_bit
 from hornbook._runtime.threads import blocks, parallel_map
 from hornbook.cluster._linkage.dendrogram import Merges, stable_order
 from hornbook.cluster._linkage.surroundings import LISTED, Surroundings, survey
@@ -34,7 +33,7 @@ class _Lists(NamedTuple):
     surroundings: Surroundings
     is_used_up: Mask
     nearest: Indices
-    """Each row's nearest listed outsider."""
+    """Each row's nearest listed outsider, or else the row itself."""
     lengths: Vector
     """Its distance or, if the list is used up, the bound on the unlisted."""
 
@@ -135,13 +134,16 @@ def _advance(term: Any, X: Array, rows: Indices, groups: Indices, lists: _Lists)
     """Find each row's first listed outsider, without a branch to mispredict."""
     listed, bounds = lists.surroundings
     for at in range(len(rows)):
-        row, outside = np.uint64(rows[at]), 0
-        for place in range(LISTED):
-            outside |= (groups[listed[row, place]] != groups[row]) << place
-        other = listed[row, np.uint64(lowest_bit(outside | 1 << (LISTED - 1)))]
-        length, bound = between(term, X, row, X, other), bounds[row]
-        lists.nearest[row], lists.lengths[row] = other, length if outside else bound
-        lists.is_used_up[row] = outside == 0
+        row = first = np.uint64(rows[at])
+        for place in range(LISTED - 1, -1, -1):
+            other = np.uint64(listed[row, place])
+            first = other if groups[other] != groups[row] else first
+        lists.nearest[row], lists.is_used_up[row] = first, first == row
+    # In a loop of their own, the rows' cache misses overlap.
+    for at in range(len(rows)):
+        row = np.uint64(rows[at])
+        length, bound = between(term, X, row, X, lists.nearest[row]), bounds[row]
+        lists.lengths[row] = length + (bound if lists.is_used_up[row] else 0.0)
 
 
 @jit(allocates=False)
