@@ -175,3 +175,23 @@ def test_added_columns_line_up_with_the_rows_of_the_table(tmp_path, monkeypatch)
     written = rows_of((tmp_path / "out.csv").read_text())[1:]
     assert written.pop(2) == ["1", "2,3", ""]
     assert written == [[str(x), str(2 * x), str(x)] for x in range(1, 8)]
+
+
+@pytest.mark.parametrize("batch", [2, 5, 100])
+def test_a_last_row_of_unlabelled_totals_is_not_predicted(predict, monkeypatch, tmp_path, batch):
+    monkeypatch.setattr(limits, "rows_in_a_batch", lambda width: batch)
+    text = "x,colour\n" + "".join(f"{x},blue\n" for x in range(1, 6))
+    assert predictions(predict(text + "15,blue\n")) == [2, 4, 6, 8, 10, 30]
+    result = predict(text + "15,\n")
+    assert predictions(result) == [2, 4, 6, 8, 10]
+    assert "Skipped line 7, which holds the totals" in result.stderr
+    assert len(hornbook.load(tmp_path / "model").predict(tmp_path / "new.csv")) == 5
+
+
+def test_a_target_that_is_not_available_is_not_scored(tmp_path):
+    hornbook.save(fitted(PENGUINS, hornbook.GaussianNB(), "species"), tmp_path / "model")
+    pl.read_csv(PENGUINS)[:3].with_columns(
+        species=pl.Series(["Adelie", "NA", "Emperor"])
+    ).write_csv(tmp_path / "rows")
+    result = run_command("predict", tmp_path / "model", tmp_path / "rows")
+    assert "Accuracy 0.5000 on the 2 rows" in result.stderr

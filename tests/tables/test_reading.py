@@ -318,10 +318,20 @@ def test_limits(read, monkeypatch, limit):
         read(gzip.compress(CLEAN.encode()))
 
 
-def test_a_file_far_too_long_is_refused_from_its_first_rows(read, monkeypatch):
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
+def test_a_file_far_too_long_is_refused_from_its_first_rows(read, monkeypatch, pack):
     monkeypatch.setattr(limits, "MOST_ROWS", 10_000)
     with pytest.raises(InputError, match="10,000 rows"):
-        read("a,b\n" + "1,2\n" * 6000 + '1,"2\n' + "1,2\n" * 60_000)
+        read(pack(b"a,b\n" + b"1,2\n" * 6000 + b'1,"2\n' + b"1,2\n" * 60_000))
+
+
+@pytest.mark.parametrize("filler", ["", ",,,", HEADER])
+def test_an_endless_run_of_lines_without_data_is_refused(read, monkeypatch, filler):
+    monkeypatch.setattr(limits, "MOST_SKIPPED_TOGETHER", 100)
+    assert read(CLEAN.replace("\n", f"\n{filler}\n")).n_rows == len(LINES)
+    for text in (CLEAN + f"{filler}\n" * 101, "\n" * 101 + CLEAN):
+        with pytest.raises(InputError, match="100 rows on end without data"):
+            read(text)
 
 
 def test_damaged_text_gives_a_table_or_one_clear_line(read):

@@ -40,9 +40,10 @@ def _write_table(
     labels = model.labels if model.gives_probabilities else ()
     added = ["prediction", *(f"probability_{label}" for label in labels)]
     tally, damaged, n_rows = Tally(model), Lines(), 0
+    skipped: list[str] = []
     with open_source(file, reading, model.expected) as source:
         typist = Typist(source, reading, model.expected)
-        for batch, table in typed_batches(source, typist, model.expected):
+        for batch, table in typed_batches(source, typist, model.expected, skipped.append):
             values, probabilities = model.apply(table)
             if n_rows == 0:
                 writer.write_header(source.names, added)
@@ -53,7 +54,7 @@ def _write_table(
                 damaged.add(batch.lines[row])
         if n_rows == 0:
             raise InputError("The table has no rows of data.")
-        notes = describe(source, typist, n_rows, len(source.names))
+        notes = describe(source, typist, n_rows, len(source.names)) + skipped
     if damaged.count:
         notes.append(
             f"No prediction for {counted(damaged.count, 'row')} whose cells do not line up with "

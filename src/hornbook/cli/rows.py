@@ -94,8 +94,7 @@ def _aligned(source: Source, added: list[Array]) -> Iterator[tuple[Batch, list[A
         entries = done + np.cumsum(is_sound) - 1
         done += int(is_sound.sum())
         if done > len(added[0]):
-            entries = entries[:-1]
-            batch = batch._replace(columns=[_texts(column)[:-1] for column in batch.columns])
+            batch, entries = batch.without_last_row(), entries[:-1]
         if len(entries):
             yield batch, [values[entries] for values in added]
 

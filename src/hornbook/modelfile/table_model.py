@@ -1,6 +1,5 @@
 """An estimator with all that it takes to apply it to the rows of another file."""
 
-import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ import numpy as np
 
 from hornbook._estimator.state import Numbers, require
 from hornbook._runtime.arrays import Array, Matrix
-from hornbook.tables import Encoding, Form, Kind, ReadOptions, Table, read_table, table_from_frame
+from hornbook.tables import Encoding, Form, Kind, ReadOptions, Table, as_table
 from hornbook.tables.encoding import CYCLES, MOST_CODES, Input
 from hornbook.tables.expected import Expected
 from hornbook.tables.options import USUAL
@@ -94,8 +93,19 @@ class TableModel:
         return self.task == "classification" and (has_own or self.sharpness is not None)
 
     def predict(self, data: Any, options: ReadOptions = USUAL) -> Array:
-        """Return a label or a number for each row of a data frame, a file or a Table."""
-        return self.apply(self._as_table(data, options)).values
+        """Return a label or a number for each row of a data frame, a file or a Table.
+
+        Classes that are all numbers, or true and false, come back as such, so that they equal
+        the cells of a data frame.
+        """
+        values = self.apply(self._as_table(data, options)).values
+        if self.task != "classification":
+            return values
+        if self.expected.kinds[str(self.target)] == "number":
+            is_whole = all(label.removeprefix("-").isdecimal() for label in self.labels)
+            return values.astype(np.int64 if is_whole else np.float64)
+        truths = {label.lower(): label for label in self.labels}
+        return values == truths["true"] if truths.keys() == {"false", "true"} else values
 
     def predict_proba(self, data: Any, options: ReadOptions = USUAL) -> Matrix:
         """Return each row's probabilities, with a column for each of `labels`."""
@@ -135,11 +145,8 @@ class TableModel:
         return Predictions(values, probabilities)
 
     def _as_table(self, data: Any, options: ReadOptions) -> Table:
-        if isinstance(data, Table):
-            return data
-        read = read_table if isinstance(data, str | os.PathLike) else table_from_frame
-        table = read(data, options, self.expected)
-        if any(column.unreadable for column in table.columns):
+        table = as_table(data, options, self.expected)
+        if table is not data and any(column.unreadable for column in table.columns):
             warnings.warn(" ".join(table.notes), stacklevel=3)
         return table
 

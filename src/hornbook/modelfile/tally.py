@@ -9,6 +9,7 @@ from hornbook._runtime.arrays import Array, Vector
 from hornbook._text import counted, shortened
 from hornbook.modelfile.table_model import TableModel
 from hornbook.tables import Column, Table
+from hornbook.tables.blanks import NOT_AVAILABLE
 
 
 class Tally:
@@ -30,13 +31,14 @@ class Tally:
         if model.target is None or model.target not in table.names:
             return
         target = table.column(model.target)
-        known = ~np.isnan(target.values)
         if model.task == "classification":
-            codes = self._codes(target, model.labels)[known].astype(np.intp)
-            truth = np.array([*model.labels, None], object)[codes]
+            blanks = tuple(blank for blank in NOT_AVAILABLE if blank not in model.labels)
+            codes = self._codes(target, model.labels + blanks)
+            known = codes < len(model.labels)
+            truth = np.array([*model.labels, None], object)[codes[known].astype(np.intp)]
             self._n_right += int(np.count_nonzero(truth == predictions[known]))
             self._n_scored += len(truth)
-        elif known.any():
+        elif (known := ~np.isnan(target.values)).any():
             self._add_errors(target.values[known], predictions[known])
 
     def notes(self) -> list[str]:

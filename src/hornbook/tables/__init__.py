@@ -3,7 +3,7 @@
 from hornbook.tables.encoding import Encoding, Form
 from hornbook.tables.features import LeftOut, choose_features
 from hornbook.tables.options import ReadOptions
-from hornbook.tables.reading import read_table, table_from_frame
+from hornbook.tables.reading import as_table, read_table, table_from_frame
 from hornbook.tables.table import Column, Kind, Table
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "LeftOut",
     "ReadOptions",
     "Table",
+    "as_table",
     "choose_features",
     "read_table",
     "table_from_frame",

@@ -13,6 +13,8 @@ AMONG_VALUES = AMONG_WORDS | {
     *("NA", "N/A", "N.A.", "None", "nil", "missing", "unknown"),
     *("-", "--", "–", "—", ".", "..", "..."),
 }
+NOT_AVAILABLE = ("NA", "N/A", "N.A.", "na", "n/a", "n.a.")
+"""In a target, these mark a row whose label nobody knows."""
 _FOLDED = frozenset(blank.casefold() for blank in AMONG_VALUES)
 
 

@@ -1,6 +1,6 @@
 """What shows only once a table is whole: unlabelled totals, and numbers that mean "missing"."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -11,23 +11,46 @@ from hornbook.tables.table import Column, Table, number_text
 
 _NINES = {sign * (10**digits - 1) for digits in range(3, 9) for sign in (1, -1)} | {-99}
 _COLUMNS_THAT_PROVE_A_CODE = 3
+# With fewer terms than this, a number is too easily the sum of the others by chance.
+_FEWEST_TERMS = 4
 
 
-def ends_in_totals(table: Table) -> bool:
-    """Return whether the last row's numbers are the sums of the columns above them."""
-    numbers = [column.values for column in table.columns if column.kind == "number"]
-    filled = [values for values in numbers if not np.isnan(values[-1])]
-    n_sums = sum(map(_ends_in_sum, filled))
-    labels = [column.values[-1] for column in table.columns if column.kind != "number"]
-    is_unlabelled = bool(labels) and bool(np.isnan(labels).all())
-    return n_sums >= (1 if is_unlabelled else 2) and 2 * n_sums >= len(filled)
+class Sums:
+    """The sums of a table's columns of numbers, which may come a batch at a time."""
 
+    def __init__(self) -> None:
+        self._n_rows = 0
+        self._sums: dict[str, float] = defaultdict(float)
+        self._largest: dict[str, Vector] = defaultdict(lambda: np.zeros(_FEWEST_TERMS))
 
-def _ends_in_sum(values: Vector) -> bool:
-    above, last = values[:-1], values[-1]
-    with np.errstate(over="ignore", invalid="ignore"):
-        is_sum = abs(np.nansum(above) - last) < 1e-4 * abs(last)
-    return bool(is_sum and np.count_nonzero(np.abs(above) > 1e-3 * abs(last) / len(values)) >= 4)
+    def add(self, table: Table) -> None:
+        """Add some rows."""
+        self._n_rows += table.n_rows
+        for column in table.columns:
+            if column.kind == "number":
+                terms = column.values[~np.isnan(column.values)]
+                with np.errstate(over="ignore", invalid="ignore"):
+                    self._sums[column.name] += float(terms.sum())
+                sizes = np.concatenate([self._largest[column.name], np.abs(terms)])
+                sizes.partition(-_FEWEST_TERMS)
+                self._largest[column.name] = sizes[-_FEWEST_TERMS:].copy()
+
+    def are_last_row_of(self, table: Table) -> bool:
+        """Add the final rows but for the last, and return whether that one holds the sums."""
+        self.add(table.take(slice(-1)))
+        last = [(column, float(column.values[-1])) for column in table.columns]
+        labels = [cell for column, cell in last if column.kind != "number"]
+        is_unlabelled = bool(labels) and bool(np.isnan(labels).all())
+        are_sums = [
+            self._is_sum(column.name, cell)
+            for column, cell in last
+            if column.kind == "number" and not np.isnan(cell)
+        ]
+        return sum(are_sums) >= max(1 if is_unlabelled else 2, len(are_sums) / 2)
+
+    def _is_sum(self, name: str, value: float) -> bool:
+        has_terms = self._largest[name].min() > 1e-3 * abs(value) / (self._n_rows + 1)
+        return bool(has_terms) and abs(self._sums[name] - value) < 1e-4 * abs(value)
 
 
 def keep_rows(table: Table, kept: Mask) -> Table:

@@ -21,6 +21,8 @@ Form: TypeAlias = Literal["native", "indicators", "scaled"]
 
 MOST_CODES = 255
 MOST_INDICATORS = 64
+_ROWS_FOR_A_CODE = 10
+"""Given a code for every few rows, a tree would split on that column and learn nothing else."""
 _DAY = 86_400.0
 CYCLES = {"month": 365.2425 * _DAY, "weekday": 7 * _DAY, "hour": _DAY}
 _FIRST_MONDAY = 4 * _DAY
@@ -99,15 +101,12 @@ class Encoding:
     @classmethod
     def fit(cls, table: Table, names: Sequence[str], form: Form) -> "Encoding":
         """Fit an encoding of the named columns to all the rows of `table`."""
-        inputs, statistics = [], []
-        for name in names:
-            column = table.column(name)
-            plan = _plan(column, form)
-            inputs.append(plan)
-            if form == "scaled":
-                statistics += _statistics(plan, _values(plan, column))
-            else:
-                statistics += [(0.0, 1.0, np.nan)] * len(plan.outputs(form))
+        columns = [table.column(name) for name in names]
+        inputs = [_plan(column, form) for column in columns]
+        if form == "scaled":
+            statistics = list(_statistics(inputs, columns))
+        else:
+            statistics = [(0.0, 1.0, np.nan)] * sum(len(plan.outputs(form)) for plan in inputs)
         centres, scales, fills = np.array(statistics).reshape(-1, 3).T.copy()
         return cls(form, tuple(inputs), centres, scales, fills)
 
@@ -158,16 +157,18 @@ class Encoding:
 
 
 def _plan(column: Column, form: Form) -> Input:
-    present = column.values[~np.isnan(column.values)]
-    has_gaps = len(present) < len(column.values)
-    plan = Input(column.name, column.kind, flags_missing=has_gaps and form == "scaled")
-    if column.kind == "date":
-        return plan._replace(cycles=tuple(_cycles_seen(present)))
+    flags_missing = form == "scaled" and bool(np.isnan(column.values).any())
+    plan = Input(column.name, column.kind, flags_missing=flags_missing)
     if column.kind == "number":
         return plan
+    present = column.values[~np.isnan(column.values)]
+    if column.kind == "date":
+        return plan._replace(cycles=tuple(_cycles_seen(present)))
     counts = np.bincount(present.astype(np.intp), minlength=1)
     kept = np.flatnonzero(counts)
-    most = MOST_CODES if form == "native" else MOST_INDICATORS
+    most = MOST_INDICATORS
+    if form == "native":
+        most = min(MOST_CODES, max(most, len(present) // _ROWS_FOR_A_CODE))
     pooled = len(kept) > most or len(kept) == 0
     if pooled:
         commonest = np.argsort(-counts, kind="stable")[: most - 1]
@@ -219,27 +220,41 @@ def _expand(plan: Input, values: Vector, form: Form) -> Iterator[Array]:
         yield np.isnan(values).astype(np.float64)
 
 
-def _statistics(plan: Input, values: Vector) -> list[tuple[float, float, float]]:
-    """Return the centre, scale and fill of each output in the scaled form."""
-    present = values[~np.isnan(values)]
-    unchanged = (0.0, 1.0, 0.0)
-    if plan.kind == "category":
-        counts = np.bincount(present.astype(np.intp), minlength=len(plan.labels))
-        found = [(0.0, 1.0, counts[code] / max(1, len(present))) for code in plan.indicated]
-    else:
-        first = next(_expand(plan, present, "scaled"))
-        found = [(*_mean_and_spread(first), 0.0), *[unchanged] * (2 * len(plan.cycles))]
-    return [*found, unchanged] if plan.flags_missing else found
+def _statistics(inputs: list[Input], columns: list[Column]) -> Iterator[tuple[float, float, float]]:
+    """Yield the centre, scale and fill of each output in the scaled form."""
+    pairs = [(plan, _values(plan, column)) for plan, column in zip(inputs, columns, strict=True)]
+    moments = _means_and_spreads(
+        [next(_expand(plan, values, "scaled")) for plan, values in pairs if plan.kind != "category"]
+    )
+    for plan, values in pairs:
+        if plan.kind == "category":
+            present = values[~np.isnan(values)]
+            counts = np.bincount(present.astype(np.intp), minlength=len(plan.labels))
+            yield from ((0.0, 1.0, counts[code] / max(1, len(present))) for code in plan.indicated)
+        else:
+            yield *next(moments), 0.0
+        # Sines, cosines and flags stay as they are.
+        yield from [(0.0, 1.0, 0.0)] * (2 * len(plan.cycles) + plan.flags_missing)
 
 
-def _mean_and_spread(values: Vector) -> tuple[float, float]:
-    if len(values) == 0:
-        return 0.0, 1.0
-    low, high = values.min(), values.max()
-    middle, reach = low / 2 + high / 2, high / 2 - low / 2
-    if reach == 0:
-        return low, 1.0
-    # Within -1 and 1, no offset costs digits and no square overflows.
-    unit = (values - middle) / reach
-    mean = unit.mean()
-    return middle + reach * mean, reach * np.sqrt(np.square(unit - mean).mean()) or 1.0
+def _means_and_spreads(vectors: list[Vector]) -> Iterator[tuple[float, float]]:
+    """Go through many vectors at a time, so that a wide table costs no call for each."""
+    step = 1 + _CELLS_IN_CACHE // max(1, len(vectors[0]))
+    for start in range(0, len(vectors), step):
+        block = np.array(vectors[start : start + step])
+        gaps = np.isnan(block)
+        counts = np.maximum(1, block.shape[1] - gaps.sum(axis=1, keepdims=True))
+        low, high = (
+            np.nan_to_num(extreme.reduce(block, axis=1, keepdims=True, initial=np.nan))
+            for extreme in (np.fmin, np.fmax)
+        )
+        middle, reach = low / 2 + high / 2, high / 2 - low / 2
+        # Within -1 and 1, no offset costs digits and no square overflows.
+        block -= middle
+        block /= np.where(reach > 0, reach, 1.0)
+        block[gaps] = 0
+        mean = block.sum(axis=1, keepdims=True) / counts
+        block -= mean
+        block[gaps] = 0
+        spread = reach * np.sqrt(np.square(block, out=block).sum(axis=1, keepdims=True) / counts)
+        yield from np.hstack([middle + reach * mean, np.where(spread > 0, spread, 1.0)]).tolist()

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbook._runtime.arrays import Vector
+from hornbook.errors import InputError
 from hornbook.tables.table import Column, Table
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
@@ -24,6 +25,7 @@ _COUNTER_WORDS = _KEY_WORDS | {
 _MEASURE_WORDS = {
     *("year", "yr", "age", "day", "days", "week", "month", "hour", "minute", "second", "time"),
     *("t", "x", "dose", "size", "count", "years", "weeks", "months", "hours", "minutes", "seconds"),
+    *("timestamp", "epoch", "date"),
 }
 _FEWEST_ROWS = 10
 """With fewer rows than this, values can be distinct or consecutive by chance."""
@@ -35,9 +37,14 @@ class LeftOut(NamedTuple):
     column: str
     reason: str
 
+    @property
+    def is_a_guess(self) -> bool:
+        """Whether the user may know better."""
+        return self.reason in ("identifier", "row number", "free text")
+
 
 def choose_features(
-    table: Table, reserved: Iterable[str] = (), drop: Iterable[str] = ()
+    table: Table, reserved: Iterable[str] = (), drop: Iterable[str] = (), keep: Iterable[str] = ()
 ) -> tuple[list[str], list[LeftOut]]:
     """Return the names of the columns to learn from, and the columns left out.
 
@@ -45,21 +52,37 @@ def choose_features(
     ----------
     table : Table
     reserved : iterable of str
-        Columns with another job, such as the target. They are in neither list.
+        Columns with another job, such as the target. They are in neither list, unless kept.
     drop : iterable of str
         Columns that the user wants left out.
+    keep : iterable of str
+        Columns that the user wants used, whatever they look like.
     """
-    busy = {table.column(name).name for name in reserved}
-    dropped = {table.column(name).name for name in drop}
+    busy, dropped, forced = (
+        {table.column(name).name for name in names} for names in (reserved, drop, keep)
+    )
+    if both := dropped & forced:
+        raise InputError(f"{min(both)!r} is given to both --drop and --keep.")
     kept, left_out = [], []
     for column in table.columns:
-        if column.name in busy:
+        if column.name in forced:
+            kept.append(column.name)
+        elif column.name in busy:
             continue
-        if reason := "dropped as asked" if column.name in dropped else _why_useless(column):
+        elif reason := "dropped as asked" if column.name in dropped else _why_useless(column):
             left_out.append(LeftOut(column.name, reason))
         else:
             kept.append(column.name)
     return kept, left_out
+
+
+def is_named_as_key(name: str) -> bool:
+    """Return whether a name is like "patient_id" or "OrderKey"."""
+    return not _KEY_WORDS.isdisjoint(_words(name)[-1:])
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
 
 
 def _why_useless(column: Column) -> str | None:
@@ -79,9 +102,8 @@ def _why_useless(column: Column) -> str | None:
 def _why_numbers_name_rows(name: str, values: Vector) -> str | None:
     if (values != np.floor(values)).any() or values.min() < 0:
         return None
-    words = [word.lower() for word in _WORD.findall(name)]
-    n_distinct = len(np.unique(values))
-    if words and words[-1] in _KEY_WORDS and n_distinct > len(values) / 2:
+    words, n_distinct = _words(name), len(np.unique(values))
+    if is_named_as_key(name) and n_distinct > len(values) / 2:
         return "identifier"
     # A few rows may have been pasted twice, or deleted.
     if n_distinct < 0.9 * len(values):

@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +59,12 @@ def plain_numbers(packed: str, blanks: Mapping[str, str]) -> Readings | None:
     if marks == [","]:
         packed = packed.replace(",", ".")
     cells = packed.split("\0")
-    try:
-        values = np.fromiter(map(float, map(blanks.get, cells, cells)), np.float64, len(cells))
-    except ValueError:
+    # Most columns have no gaps, and need not look each cell up.
+    for texts in (cells, map(blanks.get, cells, cells)):
+        with suppress(ValueError):
+            values = np.fromiter(map(float, texts), np.float64, len(cells))
+            break
+    else:
         return None
     if np.isinf(values).any() or (marks and not _TRUE_POINT.search(packed)):
         return None

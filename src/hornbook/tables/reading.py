@@ -1,9 +1,10 @@
 """Files and data frames to tables: open the source, gather its cells, type its columns."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from hornbook._runtime.arrays import Array, Mask
 from hornbook._text import counted
 from hornbook.errors import InputError
 from hornbook.tables import limits
-from hornbook.tables.cleaning import ends_in_totals, keep_rows, without_missing_codes
+from hornbook.tables.cleaning import Sums, keep_rows, without_missing_codes
 from hornbook.tables.delimited import open_delimited
 from hornbook.tables.drafts import pack
 from hornbook.tables.expected import Expected
@@ -65,6 +66,14 @@ def table_from_frame(
     return _whole_table(frame_source(frame, options), options, expected)
 
 
+def as_table(data: Any, options: ReadOptions = USUAL, expected: Expected | None = None) -> Table:
+    """Return the table of a file or of a data frame, or a Table as it is."""
+    if isinstance(data, Table):
+        return data
+    read = read_table if isinstance(data, str | os.PathLike) else table_from_frame
+    return read(data, options, expected)
+
+
 def open_source(
     path: str | os.PathLike[str], options: ReadOptions, expected: Expected | None = None
 ) -> AbstractContextManager[Source]:
@@ -84,13 +93,25 @@ def open_source(
 
 
 def typed_batches(
-    source: Source, typist: Typist, expected: Expected
+    source: Source, typist: Typist, expected: Expected, note: Callable[[str], None]
 ) -> Iterator[tuple[Batch, Table]]:
     """Yield each batch with the columns that a model needs, so that no file is too long."""
-    positions = expected.positions(source)
-    for batch in source.batches:
+    positions, sums = expected.positions(source), Sums()
+    for batch, following in pairwise(chain(source.batches, [None])):
+        assert batch is not None
         cells = ((name, _compact(batch.columns[at])) for name, at in positions.items())
-        yield batch, Table(tuple(typist.columns(cells, batch.lines)))
+        table = Table(tuple(typist.columns(cells, batch.lines)))
+        if following:
+            sums.add(table)
+        elif source.is_grid and sums.are_last_row_of(table):
+            note(_totals_note(source, batch.lines[-1]))
+            batch, table = batch.without_last_row(), table.take(slice(-1))
+        if table.n_rows:
+            yield batch, table
+
+
+def _totals_note(source: Source, line: int) -> str:
+    return f"Skipped {source.place} {line:,}, which holds the totals."
 
 
 def describe(source: Source, typist: Typist, n_rows: int, width: int) -> list[str]:
@@ -114,9 +135,9 @@ def _whole_table(source: Source, options: ReadOptions, expected: Expected | None
     table = Table(tuple(typist.columns(cells, lines)), (), options)
     if expected is None:
         table = replace(table, columns=tuple(filter(_exists, table.columns)) or table.columns)
-        if source.is_grid and ends_in_totals(table):
-            keep[-1] = False
-            skipped.append(f"Skipped {source.place} {lines[-1]:,}, which holds the totals.")
+    if source.is_grid and Sums().are_last_row_of(table):
+        keep[-1] = False
+        skipped.append(_totals_note(source, lines[-1]))
     table = table if keep.all() else keep_rows(table, keep)
     notes = describe(source, typist, table.n_rows, len(table.columns))
     table = replace(table, notes=(*notes, *skipped))

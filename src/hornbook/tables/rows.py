@@ -55,20 +55,33 @@ class Lines:
         return f"{place}{'s' * (self.count > 1)} {listed(self._first + more)}"
 
 
+class _Skipped:
+    """The lines that are not data, by sort."""
+
+    def __init__(self) -> None:
+        self.by_sort: dict[str, Lines] = defaultdict(Lines)
+        self._last = self._run = 0
+
+    def add(self, sort: str, line: int) -> None:
+        self.by_sort[sort].add(line)
+        self._last, self._run = line, self._run + 1 if line == self._last + 1 else 1
+        limits.refuse_above(limits.MOST_SKIPPED_TOGETHER, self._run, "rows on end without data")
+
+
 def grid_source(
     rows: Iterator[NumberedRow], options: ReadOptions, expected: Expected | None, separator: str
 ) -> Source:
     """Return the table that is in a grid. A sheet has no separator."""
     place = "line" if separator else "row"
-    skipped: dict[str, Lines] = defaultdict(Lines)
-    head = _first_rows(rows, skipped["blank row"])
+    skipped = _Skipped()
+    head = _first_rows(rows, skipped)
     if not head:
         raise InputError("The file is empty.")
     known_names = list(expected.kinds) if expected else []
     layout = find_layout([row for _, row in head], options.header, known_names, separator)
     for position, (line, _) in enumerate(head[: layout.start]):
         if position != layout.top:
-            skipped["title row" if position < layout.top else "units row"].add(line)
+            skipped.add("title row" if position < layout.top else "units row", line)
     sieve = _Sieve(layout, place, skipped)
     return Source(
         distinct_names(layout.header) if layout.header else numbered_names(layout.width),
@@ -82,12 +95,12 @@ def grid_source(
     )
 
 
-def _first_rows(rows: Iterator[NumberedRow], blank: Lines) -> list[NumberedRow]:
+def _first_rows(rows: Iterator[NumberedRow], skipped: _Skipped) -> list[NumberedRow]:
     head, n_cells = [], 0
     for line, row in rows:
         limits.refuse_above(limits.MOST_COLUMNS, len(row), "columns")
         if _is_blank(row):
-            blank.add(line)
+            skipped.add("blank row", line)
             continue
         head.append((line, row))
         n_cells += len(row)
@@ -109,7 +122,7 @@ def _filled(row: Row) -> list[tuple[int, str]]:
 class _Sieve:
     """Sorts the rows below the header into data and the rest."""
 
-    def __init__(self, layout: Layout, place: str, skipped: dict[str, Lines]) -> None:
+    def __init__(self, layout: Layout, place: str, skipped: _Skipped) -> None:
         self._layout, self._place, self._skipped = layout, place, skipped
         self._short = Lines()
         self._value_columns = set(layout.value_columns)
@@ -122,8 +135,7 @@ class _Sieve:
             notes.append("No header row: the columns are named 'column 1', 'column 2' and so on.")
         if sorts := [
             f"{counted(lines.count, sort)} ({lines.where(self._place)})"
-            for sort, lines in self._skipped.items()
-            if lines.count
+            for sort, lines in self._skipped.by_sort.items()
         ]:
             notes.append(f"Skipped {listed(sorts, 8)}.")
         if self._short.count:
@@ -165,7 +177,7 @@ class _Sieve:
             )
             if not is_ordinary:
                 if sort := self._sort_of(row):
-                    self._skipped[sort].add(line)
+                    self._skipped.add(sort, line)
                     continue
                 numbered = line, self._fitted(line, row)
                 # "Average" may be a label. It is a summary only if it is new and comes last.
@@ -177,7 +189,7 @@ class _Sieve:
                 held.clear()
             yield numbered
         for line, _ in held:
-            self._skipped["totals row"].add(line)
+            self._skipped.add("totals row", line)
 
     def _has_number_for_name(self, column: int) -> bool:
         return bool(self._header) and self._header[column].isdigit()

@@ -23,6 +23,11 @@ class Batch(NamedTuple):
     damaged: Mapping[int, Sequence[str]] = {}
     """The cells of rows that do not line up with the columns. In `columns` they are blank."""
 
+    def without_last_row(self) -> "Batch":
+        """Return a batch of text, less its row of totals."""
+        texts = [cells[:-1] for cells in self.columns if not isinstance(cells, Column)]
+        return Batch(texts, self.lines[:-1], self.damaged)
+
 
 @dataclass(frozen=True)
 class Source:

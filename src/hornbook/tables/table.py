@@ -109,7 +109,11 @@ class Table:
 
     def take(self, rows: Array | slice) -> "Table":
         """Return the rows at these positions, or under this mask. Levels stay as they are."""
-        columns = (replace(column, values=column.values[rows]) for column in self.columns)
+        # Every fold takes every column, and `replace` would cost more than the copying.
+        columns = (
+            Column(old.name, old.kind, old.values[rows], old.levels, old.spelling, old.unreadable)
+            for old in self.columns
+        )
         return replace(self, columns=tuple(columns))
 
     @cached_property
@@ -147,6 +151,16 @@ def match_name(name: str, names: Sequence[str], what: str = "column") -> str:
 def number_text(value: float) -> str:
     """Return the shortest text that reads back as `value`."""
     return repr(value + 0.0).removesuffix(".0")
+
+
+def rounded_text(value: float, digits: int) -> str:
+    """Return a number to so many digits, but with its whole part in full.
+
+    >>> rounded_text(0.01234, 2), rounded_text(1234.5, 2), rounded_text(1.23e20, 2)
+    ('0.012', '1,234', '1.2e+20')
+    """
+    text = f"{value:.{digits}g}"
+    return f"{value:,.0f}" if "e+" in text and abs(value) < 1e15 else text
 
 
 def date_text(seconds: float) -> str:

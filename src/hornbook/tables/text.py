@@ -101,7 +101,8 @@ def _detected(file: Any) -> str | None:
 
 def _sample(file: Any) -> bytes:
     """Return the distinct cells that are not plain ASCII, which digits would otherwise drown."""
-    lines = (file.read(_BYTES_EXAMINED) + file.readline(_BYTES_EXAMINED)).splitlines(keepends=True)
+    start = file.read(_BYTES_EXAMINED) + file.readline(_BYTES_EXAMINED)
+    lines = [] if start.isascii() and 0 not in start else start.splitlines(keepends=True)
     telling = b"".join(islice((line for line in lines if not line.isascii() or 0 in line), 2000))
     if 0 in telling:
         return telling  # The bytes of UTF-16 must stay in their pairs.

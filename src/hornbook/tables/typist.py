@@ -22,7 +22,7 @@ from hornbook.tables.source import Source
 from hornbook.tables.table import Column, Spelling
 
 _TWO_NUMBERS = re.compile(r"-?[\d.,]*\d\s+-?\d[\d.,]*")
-_NUMERAL = re.compile(r"-?\d+(\.\d*)?")
+_NUMERAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _TOO_MANY_TO_BE_SLIPS = 5
 
 
@@ -109,9 +109,8 @@ class Typist:
                 self._merged[name] = draft.merged[0]
             sample = draft.levels[:: len(draft.levels) // 20 + 1]
             if self._expected is None and 2 * sum(map(is_number, sample)) > len(sample):
-                self._remarks["Numbers that are not all of one sort are read as labels"][name] = (
-                    None
-                )
+                remark = "Numbers that are not all of one sort are read as labels"
+                self._remarks[remark][name] = None
             return Column(name, "category", draft.codes, draft.levels)
         if isinstance(draft, Column):
             infinite = np.isinf(draft.values)
