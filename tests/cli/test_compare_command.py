@@ -3,7 +3,9 @@ import html
 import json
 import re
 import shlex
+import sys
 from pathlib import Path
+from unittest import mock
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,6 +14,7 @@ import pytest
 from numpy.random import default_rng
 
 import hornbook
+from hornbook.report.comparison_text import print_comparison
 from tests.support import PENGUINS, open_in_browser, run_command, run_python
 
 QUICK = "compare", PENGUINS, "--target", "species", "--learners", "logistic", "--no-report"
@@ -140,3 +143,43 @@ def test_help_imports_nothing_heavy(command):
     done = run_python("-X", "importtime", "-m", "hornbook", *command, "--help")
     assert done.stdout.startswith("Usage: hornbook")
     assert not re.search(r"\| +(numpy|numba|sklearn|scipy|duckdb|matplotlib)\n", done.stderr)
+
+
+def test_a_suspicious_run_ends_with_the_command_that_puts_it_right():
+    frame = pd.read_csv(PENGUINS)
+    frame.assign(**{"the answer": frame.species}).to_csv("leak.csv")
+    done = run_command("compare", "leak.csv", *QUICK[2:], "--output", "out")
+    assert "'unnamed 1' (row number); --keep COLUMN" in done.stdout
+    assert run_command(*shlex.split(done.stdout.splitlines()[-1])[1:]).returncode == 0
+    assert json.loads(Path("out/results.json").read_text())["verdict"] == "clear_winner"
+
+
+def test_the_next_command_reads_the_file_in_the_same_way():
+    pd.read_csv(PENGUINS).to_csv("birds.csv", sep="~", index=False)
+    done = run_command("compare", "birds.csv", *QUICK[2:], "--separator", "~")
+    assert "Accuracy" in run_command(*shlex.split(done.stdout.splitlines()[-1])[1:]).stderr
+
+
+@pytest.mark.parametrize(
+    ("step", "saved"),
+    [
+        ("hornbook.LogisticRegression.fit", set()),
+        ("hornbook.report.comparison_page.cards", {"model.hornbook", "results.json"}),
+    ],
+)
+def test_ctrl_c_after_the_tuning_still_shows_the_results(step, saved):
+    with mock.patch(step, side_effect=KeyboardInterrupt):
+        done = run_command(*QUICK[:-1], "--output", "out")
+    assert (done.returncode, {path.name for path in Path().glob("out/*")}) == (130, saved)
+    assert "Use logistic regression" in done.stdout
+
+
+def test_a_narrow_terminal_gets_the_scores_unbroken(monkeypatch, capsys):
+    result = hornbook.compare(PENGUINS, "species", learners="logistic,naive_bayes")
+    monkeypatch.setenv("COLUMNS", "44")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    print_comparison(result)
+    text = re.sub(r"\x1b\[\d+m", "", capsys.readouterr().out)
+    assert max(map(len, text.splitlines())) <= 44
+    assert re.search(r"baseline +0.442 +0.55\d ± 0.0\d\d$", text, re.MULTILINE)

@@ -220,7 +220,7 @@ def test_a_learner_that_fails_keeps_its_row(monkeypatch):
 
 def test_the_time_limit_keeps_the_cheapest_learner():
     result = compare(table()[0], "y", time_limit=0)
-    assert result.chosen == "naive_bayes"
+    assert "Use naive Bayes, the clear winner of those that finished" in result.explanation
     assert result["svm_rbf"].error == "stopped by the time limit"
 
 

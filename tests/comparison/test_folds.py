@@ -84,23 +84,26 @@ def test_too_few_groups_or_times_are_refused(option, cause):
 def test_learners_that_agree_on_every_row_still_get_an_interval(name, score):
     plan = plan_for(visits())
     same = np.full(plan.parts.shape, score)
-    gap = paired_gap(same, same, plan, METRICS[name], 7)
+    gap = paired_gap(same, same, np.arange(600) % 2, plan, METRICS[name], 7)
     assert gap.low < gap.value == 0 < gap.high
 
 
 def test_the_interval_is_nadeau_and_bengios_with_bonferronis_rule():
     plan = plan_for(visits(5000))
     differences = np.where(np.arange(5000) % 2, 1.0, -1.0)[None]
-    gap = paired_gap(differences, 0 * differences, plan, METRICS["accuracy"], 5)
+    gap = paired_gap(
+        differences, 0 * differences, np.arange(5000) % 2, plan, METRICS["accuracy"], 5
+    )
     fold_variance = max(1 / 1000, pd.Series(differences[0]).groupby(plan.parts[0]).mean().var())
     assert gap.high == pytest.approx(2.577 * np.sqrt(fold_variance * (1 / 5 + 1 / 4)), rel=1e-3)
 
 
 def test_rows_of_one_group_count_as_one_piece_of_evidence():
     frame = visits(2000)
+    y = frame.x.to_numpy()
     differences = default_rng(3).normal(size=40)[frame.patient][None]
     by_row, by_group = (
-        paired_gap(differences, 0 * differences, plan_for(frame, **options), METRICS["mae"], 1)
+        paired_gap(differences, 0 * differences, y, plan_for(frame, **options), METRICS["mae"], 1)
         for options in ({}, {"group": "patient"})
     )
     assert by_group.high - by_group.value > 4 * (by_row.high - by_row.value)

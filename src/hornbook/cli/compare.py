@@ -1,5 +1,7 @@
 """`hornbook compare`."""
 
+import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -11,16 +13,20 @@ from hornbook.cli.folder import (
     MODEL,
     REPORT,
     RESULTS,
+    Saved,
     check_folder,
     make_folder,
     save_run,
     say_what_is_next,
+    say_what_was_saved,
 )
 from hornbook.cli.head_start import compiling_ahead
 from hornbook.cli.progress import showing_progress
-from hornbook.cli.reading import reads_table
+from hornbook.cli.reading import flags_for_layout, reads_table
+from hornbook.report.console import say_command, tell
 
 if TYPE_CHECKING:
+    from hornbook.analysis.comparison import Comparison
     from hornbook.tables import ReadOptions
 
 _INTERRUPTED = 130
@@ -44,6 +50,10 @@ def compare(
         list[str] | None, Option(metavar="NAMES", help="Try only these, joined by commas.")
     ] = None,
     drop: options.Drop = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Use a column that would be left out. May be repeated."),
+    ] = None,
     group: Annotated[
         str | None, Option(metavar="COLUMN", help="Keep the rows of each group in one fold.")
     ] = None,
@@ -90,6 +100,7 @@ def compare(
             metric=metric,
             learners=learners or (),
             drop=drop or (),
+            keep=keep or (),
             group=group,
             time=time,
             drop_duplicates=drop_duplicates,
@@ -102,21 +113,34 @@ def compare(
             reading=reading,
             progress=progress,
         )
-        progress(f"Fitting {comparison[comparison.chosen].title} to all the rows")
-        model = comparison.model
-        saved = save_run(make_folder(output, file), model, comparison.to_dict(), force)
-        if report:
-            from hornbook.report.comparison_page import write_report
+        saved = None
+        try:
+            progress(f"Fitting {comparison[comparison.chosen].title} to all the rows")
+            model = comparison.model
+            saved = save_run(make_folder(output, file), model, comparison.to_dict(), force)
+            if report:
+                progress("Writing the report")
+                from hornbook.report.comparison_page import write_report
 
-            progress("Writing the report")
-            write_report(
-                comparison, saved.folder / REPORT, source=file, reading=reading, rows=show_rows
-            )
+                path = saved.folder / REPORT
+                write_report(comparison, path, source=file, reading=reading, rows=show_rows)
+        except KeyboardInterrupt:
+            comparison.interrupted = True
+            tell(f"Stopped by Ctrl-C before the {'report' if saved else 'model'} was written.")
 
     if as_json:
-        print(saved.results)
+        print(saved.results if saved else json.dumps(comparison.to_dict(), indent=2))
     else:
         print_comparison(comparison, lines_after=4)
-        say_what_is_next(saved, file)
+        if saved and comparison.verdict == "suspicious":
+            _say_how_to_fix(comparison, saved, overwriting=bool(output) and not force)
+        elif saved:
+            say_what_is_next(saved, file, flags=flags_for_layout(reading))
     if comparison.interrupted:
         raise typer.Exit(_INTERRUPTED)
+
+
+def _say_how_to_fix(comparison: "Comparison", saved: Saved, overwriting: bool) -> None:
+    fixes = [word for finding in comparison.warnings if finding.spoils for word in finding.fix]
+    say_what_was_saved(saved, "To compare again with that put right:")
+    say_command("hornbook", *sys.argv[1:], *fixes, *["--force"] * overwriting)

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,11 +66,15 @@ def save_run(folder: Path, model: Any, results: dict[str, Any], force: bool) -> 
     return Saved(folder, text, holds_training_rows(model))
 
 
-def say_what_is_next(saved: Saved, source: Path, *others: str) -> None:
-    """Print what was saved, and the command that applies the model."""
+def say_what_is_next(saved: Saved, source: Path, *others: str, flags: Sequence[str] = ()) -> None:
+    """Print what was saved, and the command that applies the model, with `flags` for reading."""
+    say_what_was_saved(saved, "To apply the model to a file:", *others)
+    say_command("hornbook", "predict", saved.folder / MODEL, source, *flags)
+
+
+def say_what_was_saved(saved: Saved, ending: str, *others: str) -> None:
+    """Print what was saved, and then `ending`."""
     model = "the model (which holds training rows)" if saved.holds_rows else "the model"
     report = ["report"] if (saved.folder / REPORT).exists() else []
     say()
-    files = listed([model, *others, "results", *report])
-    say(f"Saved {files} in {saved.folder}. To apply the model to a file:")
-    say_command("hornbook", "predict", saved.folder / MODEL, source)
+    say(f"Saved {listed([model, *others, 'results', *report])} in {saved.folder}. {ending}")

@@ -3,9 +3,12 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
+
+if TYPE_CHECKING:
+    from hornbook.tables import ReadOptions
 
 
 def _option(help: str, *flags: str, metavar: str | None = None) -> Any:
@@ -36,6 +39,15 @@ def _reading_options(
     ] = False,
 ) -> None:
     """Declare one option for each field of ReadOptions."""
+
+
+def flags_for_layout(reading: "ReadOptions") -> list[str]:
+    """Return the options, of those given, that a model does not remember."""
+    flags = [] if reading.header is None else ["--header" if reading.header else "--no-header"]
+    for name in ("sheet", "encoding", "separator"):
+        if (value := getattr(reading, name)) is not None:
+            flags += [f"--{name}", value]
+    return flags
 
 
 def reads_table(command: Callable[..., None]) -> Callable[..., None]:

@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from hornbook.analysis.comparison import Comparison
 from hornbook.analysis.comparison.metrics import tuning_metric
+from hornbook.analysis.comparison.results import BASELINE
 from hornbook.plots._style import BLUE, GREY, INK, ORANGE, axes, colour, label
 
 
@@ -15,7 +16,10 @@ def plot_gaps(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     """Draw how far each learner is behind the best. An interval that reaches 0 is a tie."""
     ax = axes(ax)
     entries = [entry for entry in comparison.learners if entry.score is not None]
-    # A baseline far behind would squeeze the gaps that matter into a corner.
+    # A blind guess, or a wild learner, would squeeze the gaps that matter into a corner.
+    blind = comparison[BASELINE].gap
+    wild = 3 * blind.high if blind else np.inf
+    entries = [e for e in entries if not e.gap or e.gap.high < wild]
     reach = max((e.gap.high for e in entries if e.gap and e.learner), default=np.inf)
     entries = [e for e in entries if e.learner or not e.gap or e.gap.low < 2 * reach]
     for row, entry in enumerate(entries):

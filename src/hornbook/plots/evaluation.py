@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import auc, roc_curve
 
 from hornbook.plots._style import BLUE, GREY, INK, ORANGE, PALETTE, axes, colour, label
+from hornbook.tables.table import rounded_text
 
 _BLUES = LinearSegmentedColormap.from_list("blues", ["#ffffff", BLUE])
 _MOST_CLASSES_SHOWN = 30
@@ -125,9 +126,7 @@ def plot_error_sizes(y: ArrayLike, predicted: ArrayLike, *, ax: Axes | None = No
     ax.plot(np.quantile(sizes, shares), shares, color=BLUE)
     for share in (0.5, 0.9):
         size = np.quantile(sizes, share)
-        text = (
-            f"{share:.0%} within {size:,.0f}" if size >= 100 else f"{share:.0%} within {size:.3g}"
-        )
+        text = f"{share:.0%} within {rounded_text(size, 3)}"
         ax.plot(size, share, "o", color=BLUE)
         ax.annotate(text, (size, share), xytext=(6, -12), textcoords="offset points")
     ax.xaxis.set_major_locator(MaxNLocator(5))

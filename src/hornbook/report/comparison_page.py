@@ -18,7 +18,7 @@ from hornbook.report.cards import cards
 from hornbook.report.leaderboard import headline, leaderboard
 from hornbook.report.page import Picture, figure_uri, picture, render
 from hornbook.tables import Column, ReadOptions
-from hornbook.tables.table import date_text
+from hornbook.tables.table import date_text, rounded_text
 from hornbook.tables.writing import whole_file
 
 _WORST_ROWS = 20
@@ -107,11 +107,7 @@ def _cell(column: Column, value: float) -> str:
         return ""
     if column.kind == "category":
         return shortened(column.levels[int(value)], 40)
-    return date_text(value) if column.kind == "date" else _number(value)
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+    return date_text(value) if column.kind == "date" else rounded_text(value, 4)
 
 
 def _worst_rows(
@@ -122,7 +118,9 @@ def _worst_rows(
     columns = [problem.table.column(name) for name in (problem.target, *names)]
     rows = [
         [
-            problem.labels[outputs[row].argmax()] if problem.labels else _number(outputs[row]),
+            problem.labels[outputs[row].argmax()]
+            if problem.labels
+            else rounded_text(outputs[row], 4),
             *(_cell(column, column.values[tested[row]]) for column in columns),
         ]
         for row in np.argsort(-misses, kind="stable")[:_WORST_ROWS]
@@ -151,11 +149,12 @@ def _changed(record: Any) -> list[str]:
 
 
 def _code(comparison: Comparison, source: str | None, reading: ReadOptions) -> str:
-    arguments = ["frame" if source is None else repr(source)]
-    arguments += _changed(comparison.workshop.problem.question)
-    if settled := _changed(reading):
-        arguments.append(f"reading=hornbook.ReadOptions({', '.join(settled)})")
+    data = "frame" if source is None else repr(source)
+    settled = ", ".join(_changed(reading))
+    options = [f"hornbook.ReadOptions({settled})"] if settled else []
+    question = _changed(comparison.workshop.problem.question)
+    arguments = [data, *question, *(f"reading={option}" for option in options)]
     return (
         f"import hornbook\n\nresult = hornbook.compare({', '.join(arguments)})\n"
-        f"print(result)\nresult.model.predict({arguments[0]})"
+        f"print(result)\nresult.model.predict({', '.join([data, *options])})"
     )

@@ -4,16 +4,19 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len, set_cell_size
 
-from hornbook._text import counted, listed, printable, shortened
+from hornbook._text import counted, printable
 from hornbook.analysis.comparison import Comparison
-from hornbook.report.console import WIDTH, console, plain, say, tell
+from hornbook.analysis.comparison.problem import left_out_text
+from hornbook.report.console import console, plain, say, tell
 from hornbook.report.leaderboard import Line, headline, leaderboard
 
 SCREEN_LINES = 24
+_ROOM_FOR_SETTINGS = 20
 
 
 def _height(*paragraphs: str) -> int:
-    return sum(len(plain(text).wrap(console(), WIDTH)) for text in paragraphs)
+    out = console()
+    return sum(len(plain(text).wrap(out, out.width)) for text in paragraphs)
 
 
 def print_comparison(comparison: Comparison, lines_after: int = 0) -> None:
@@ -27,7 +30,8 @@ def print_comparison(comparison: Comparison, lines_after: int = 0) -> None:
     fixed = [headline(comparison), *notes, comparison.explanation]
     room = SCREEN_LINES - lines_after - len(table) - _height(*fixed) - 2
     warnings = _fitting([f"Warning: {finding.message}" for finding in comparison.warnings], room)
-    reading = _reading(comparison)
+    problem = comparison.workshop.problem
+    reading = [*problem.notes, *filter(None, [left_out_text(problem.left_out)])]
     fits = _height(*reading, *warnings) <= room
 
     for line in reading:
@@ -44,12 +48,6 @@ def print_comparison(comparison: Comparison, lines_after: int = 0) -> None:
         say(warning, "yellow")
 
 
-def _reading(comparison: Comparison) -> list[str]:
-    problem = comparison.workshop.problem
-    columns = [f"{shortened(column, 30)!r} ({reason})" for column, reason in problem.left_out]
-    return [*problem.notes, *([f"Left out {listed(columns, 8)}."] if columns else [])]
-
-
 def _fitting(warnings: Sequence[str], room: int) -> list[str]:
     """Return as many warnings as there is room for, and a count of the others."""
     for number in range(len(warnings), 0, -1):
@@ -64,7 +62,7 @@ def _fitting(warnings: Sequence[str], room: int) -> list[str]:
 
 
 def _table(comparison: Comparison) -> list[tuple[str, str]]:
-    metric = comparison.workshop.problem.metric.name
+    metric, width = comparison.workshop.problem.metric.name, console().width
     lines = [Line("learner", metric, "behind best", "secs", "setting"), *leaderboard(comparison)]
     name, score, gap, seconds, _ = (max(map(len, cells)) for cells in zip(*lines, strict=True))
     rows = []
@@ -72,10 +70,15 @@ def _table(comparison: Comparison) -> list[tuple[str, str]]:
         is_chosen = line.name == comparison.chosen
         text = f"{'>' if is_chosen else ' '} {line.name:{name}}  "
         if entry is None or entry.score is not None:
-            text += f"{line.score:>{score}}  {line.gap:>{gap}}  {line.seconds:>{seconds}}  "
-        text = printable(text + _within(line.setting, WIDTH - len(text))).rstrip()
-        if cell_len(text) > WIDTH:
-            text = set_cell_size(text, WIDTH - 1) + "…"
+            text += f"{line.score:>{score}}  {line.gap:>{gap}}  "
+            if width - len(text) >= _ROOM_FOR_SETTINGS:
+                text += f"{line.seconds:>{seconds}}  "
+                text += _within(line.setting, width - len(text))
+        else:
+            text += line.setting
+        text = printable(text).rstrip()
+        if cell_len(text) > width:
+            text = set_cell_size(text, width - 1) + "…"
         rows.append((text, "dim" if entry is None else "bold" if is_chosen else ""))
     return rows
 

@@ -1,6 +1,7 @@
 """Terminal output in which users' text stays text: no markup, and no control characters."""
 
 import shlex
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -15,7 +16,9 @@ WIDTH = 80
 
 
 def console(stderr: bool = False, width: int = WIDTH) -> Console:
-    """Return a console that wraps at `width` and reads nothing into what it prints."""
+    """Return a console that takes no markup, and wraps at `width` or at the terminal's edge."""
+    if (sys.stderr if stderr else sys.stdout).isatty():
+        width = min(width, shutil.get_terminal_size().columns)
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
@@ -27,7 +30,7 @@ def plain(text: object, style: str = "") -> Text:
 def say(text: str = "", style: str = "", indent: int = 0) -> None:
     """Print a paragraph on standard output."""
     out = console()
-    for line in plain(text, style).wrap(out, WIDTH - indent):
+    for line in plain(text, style).wrap(out, out.width - indent):
         line.rstrip()
         out.print(Text(" " * indent) + line)
 

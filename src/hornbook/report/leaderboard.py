@@ -32,20 +32,30 @@ def leaderboard(comparison: Comparison) -> list[Line]:
     """Return a line for each learner, with numbers to the same decimal place."""
     best = abs(comparison.learners[0].score or 0.0)
     has_units = comparison.workshop.problem.metric.name in ("rmse", "mae")
-    places = 3 - math.floor(math.log10(best)) if has_units and best else 3
-    form = f",.{max(0, places)}f" if -6 < places < 8 else ".2e"
-    return [_line(entry, form) for entry in comparison.learners]
+    unit = best if has_units and best else 1.0
+    return [_line(entry, unit) for entry in comparison.learners]
 
 
-def _line(entry: Entry, form: str) -> Line:
+def _number(value: float, unit: float) -> str:
+    """Write a value to a thousandth of `unit`, unless that takes too many digits."""
+    places = 3 - math.floor(math.log10(unit))
+    if -6 < places < 8 and abs(value) < 1000 * unit:
+        return f"{value:z,.{max(0, places)}f}"
+    return f"{value:z.2e}"
+
+
+def _line(entry: Entry, unit: float) -> Line:
     seconds = f"{entry.seconds:.1f}" if entry.learner else ""
     if entry.score is None:
         return Line(entry.name, "", "", seconds, entry.error or "")
     gap = "best"
     if entry.gap:
-        gap = f"{entry.gap.value:{form}} ± {entry.gap.high - entry.gap.value:{form}}"
+        value, low, high = entry.gap
+        is_even = math.isclose(value - low, high - value, rel_tol=1e-3)
+        doubt = f"± {_number(high - value, unit)}" if is_even else f"(≥ {_number(low, unit)})"
+        gap = f"{_number(value, unit)} {doubt}"
     setting = ", ".join(
         f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in entry.params.items()
     )
-    return Line(entry.name, f"{entry.score:z{form}}", gap, seconds, setting)
+    return Line(entry.name, _number(entry.score, unit), gap, seconds, setting)

@@ -7,24 +7,28 @@ from typing import NamedTuple
 import numpy as np
 
 import hornbook
-from hornbook._runtime.arrays import Array, Indices, Vector
+from hornbook._runtime.arrays import Array, Indices, Mask, Vector
 from hornbook._runtime.threads import parallel_map
 from hornbook._text import counted, listed
 from hornbook.analysis.comparison.folds import Plan
 from hornbook.analysis.comparison.learners import Axis
 from hornbook.analysis.comparison.metrics import tuning_metric
 from hornbook.analysis.comparison.nested import Evaluation
-from hornbook.analysis.comparison.problem import Problem, row_identities
+from hornbook.analysis.comparison.problem import Problem, case_columns, row_identities
 from hornbook.tables import Column
+from hornbook.tables.features import is_named_as_key
+from hornbook.tables.table import rounded_text
 
 # The share of a blind guess's error that one column must remove to be suspected. Honest
 # columns come close: a petal's width removes 93% in Fisher's irises.
 _LEAK = {"classification": 0.95, "regression": 0.98}
-_LEAK_SAMPLE = 4000
-_FEWEST_ERRORS = 10
+# The rows to look at, and the errors of a blind guess that they should hold, and must.
+_LEAK_SAMPLE, _WANTED_ERRORS, _FEWEST_ERRORS = 4000, 100, 10
 # Shares of the rows, beyond chance, that have a twin in another fold.
 _NOTABLE_TWINS, _DAMNING_TWINS = 0.01, 0.2
-RARE_ROWS = 10
+# An identifier matters as a group if it has this many values, and this share of rows repeat one.
+_FEWEST_GROUPS, _NOTABLE_REPEATS = 10, 0.2
+_RARE_ROWS = 10
 
 
 class Finding(NamedTuple):
@@ -47,19 +51,32 @@ def _finding(
 
 def inspect_data(problem: Problem, plan: Plan) -> list[Finding]:
     """Look for what would mislead any learner."""
-    return [*_leaks(problem, plan), *_duplicates(problem, plan), *_rare_classes(problem)]
+    return [
+        *_leaks(problem, plan),
+        *_duplicates(problem, plan),
+        *_repeated_identifier(problem),
+        *_rare_classes(problem),
+    ]
+
+
+def _blind_errors(y: Array, problem: Problem) -> int:
+    """Return the number of rows that a blind guess gets wrong."""
+    return len(y) - (int(np.bincount(y).max()) if problem.labels else 0)
 
 
 def _leaks(problem: Problem, plan: Plan) -> Iterator[Finding]:
-    rows = plan.sample(np.arange(len(problem.y)), _LEAK_SAMPLE)
-    rows = rows[np.lexsort((plan.priority[rows], problem.y[rows] if problem.labels else rows * 0))]
-    y = problem.y[rows]
-    room_for_error = len(y) - (np.bincount(y).max() if problem.labels else 0)
+    n_rows = len(problem.y)
+    most = max(_LEAK_SAMPLE, _WANTED_ERRORS * n_rows // _blind_errors(problem.y, problem))
+    rows = plan.sample(np.arange(n_rows), most)
+    # Halves made of whole parts: by group or by time, knowing a row's neighbours is no leak.
+    half = plan.parts[0, rows] % 2 == 0
     # With one column there is nothing to set it against, and nothing left if it goes.
-    if len(problem.features) == 1 or room_for_error < _FEWEST_ERRORS:
+    if len(problem.features) == 1 or half.all() or not half.any():
+        return
+    if _blind_errors(problem.y[rows], problem) < _FEWEST_ERRORS:
         return
     columns = [problem.table.column(name) for name in problem.features]
-    removed = parallel_map(lambda column: _error_removed(column, rows, problem), columns)
+    removed = parallel_map(lambda column: _error_removed(column, rows, half, problem), columns)
     for share, name in sorted(zip(removed, problem.features, strict=True), reverse=True):
         if share >= _LEAK[problem.task]:
             evidence = (
@@ -69,20 +86,21 @@ def _leaks(problem: Problem, plan: Plan) -> Iterator[Finding]:
             yield _finding("target_leak", name, evidence, "--drop", name, spoils=True)
 
 
-def _error_removed(column: Column, rows: Indices, problem: Problem) -> float:
+def _error_removed(column: Column, rows: Indices, half: Mask, problem: Problem) -> float:
     """Predict each half of the rows from the other, by a tree on this one column."""
     x, y = column.values[rows, None], problem.y[rows]
+    n_errors = _blind_errors(y, problem)
     kind = hornbook.DecisionTreeClassifier if problem.labels else hornbook.DecisionTreeRegressor
     tree = kind(
         max_depth=12,
-        min_samples_leaf=1 if column.kind == "category" else 2 + len(y) // 1000,
+        min_samples_leaf=1 if column.kind == "category" else 2 + n_errors // 1000,
         categorical_features=[0] if column.kind == "category" else None,
     )
     predicted = np.empty_like(y)
-    for half in (0, 1):
-        predicted[half::2] = tree.fit(x[1 - half :: 2], y[1 - half :: 2]).predict(x[half::2])
+    for side in (half, ~half):
+        predicted[side] = tree.fit(x[~side], y[~side]).predict(x[side])
     if problem.labels:
-        return float(1 - np.count_nonzero(predicted != y) / (len(y) - np.bincount(y).max()))
+        return float(1 - np.count_nonzero(predicted != y) / n_errors)
     if np.ptp(y) == 0:
         return 0.0
     # A tree follows a line only roughly, and a long tail not at all.
@@ -104,7 +122,7 @@ def _on_line(x: Vector, y: Vector) -> float:
 
 
 def _duplicates(problem: Problem, plan: Plan) -> Iterator[Finding]:
-    columns = [problem.table.column(name).values for name in problem.features]
+    columns = case_columns(problem.table, problem.features, problem.question)
     n_twins = _twins_across_folds([*columns, problem.y], plan.parts[0])
     if n_twins < _NOTABLE_TWINS * len(problem.y):
         return
@@ -117,7 +135,9 @@ def _duplicates(problem: Problem, plan: Plan) -> Iterator[Finding]:
             f"{counted(n_twins, 'row')} ({n_twins / len(problem.y):.0%}) have an exact copy in "
             "another fold, which flatters learners that memorise. Unless they are separate cases"
         )
-        spoils = excess >= _DAMNING_TWINS
+        # Related columns coincide more often than shuffled ones. Then the targets often differ
+        # too, which those of copies never do.
+        spoils = excess >= _DAMNING_TWINS and 10 * _contested(columns, problem.y) < n_twins
         yield _finding("duplicate_rows", None, evidence, "--drop-duplicates", spoils=spoils)
 
 
@@ -128,16 +148,43 @@ def _twins_across_folds(columns: list[Array], parts: Array) -> int:
     return int(np.count_nonzero(seen.sum(axis=1)[identities] > 1))
 
 
+def _contested(columns: list[Array], y: Array) -> int:
+    """Count the rows that agree with another in these columns, but not in the target."""
+    identities = row_identities(columns)
+    one_target = np.empty(len(y), y.dtype)
+    one_target[identities] = y
+    return int(np.isin(identities, identities[one_target[identities] != y]).sum())
+
+
+def _repeated_identifier(problem: Problem) -> Iterator[Finding]:
+    if problem.question.group or problem.question.time:
+        return
+    for column in problem.table.columns:
+        if column.name == problem.target or not is_named_as_key(column.name):
+            continue
+        present = column.values[~np.isnan(column.values)]
+        n_groups = len(np.unique(present))
+        if n_groups >= _FEWEST_GROUPS and len(present) - n_groups >= _NOTABLE_REPEATS * len(
+            problem.y
+        ):
+            evidence = (
+                f"{column.name!r} has {n_groups:,} values in {len(present):,} rows, so folds are "
+                "tested on ones that they learned from. If the model is for new ones"
+            )
+            yield _finding("repeated_id", column.name, evidence, "--group", column.name)
+            return
+
+
 def _rare_classes(problem: Problem) -> Iterator[Finding]:
     counts = np.bincount(problem.y) if problem.labels else np.array([])
-    rare = [f"{problem.labels[c]!r} ({counts[c]})" for c in np.flatnonzero(counts < RARE_ROWS)]
+    rare = [f"{problem.labels[c]!r} ({counts[c]})" for c in np.flatnonzero(counts < _RARE_ROWS)]
     if not rare:
         return
     evidence = f"Too few rows to learn or to score: {listed(rare, 3)}."
     if len(counts) - len(rare) < 2:
         yield Finding("rare_class", problem.target, f"{evidence} Only more rows can fix that.")
     else:
-        fix = "--drop-rare", str(RARE_ROWS)
+        fix = "--drop-rare", str(_RARE_ROWS)
         yield _finding("rare_class", problem.target, f"{evidence} To leave them out", *fix)
 
 
@@ -151,7 +198,8 @@ def grid_edges(
     best = evaluation.settings[position]
     for parameter, (values, before, after) in grid.items():
         for beyond, ends in ((before, values[:2]), (after, values[:-3:-1])):
-            if not beyond or len(ends) < 2 or best[parameter] != ends[0]:
+            # Of two values one is always at an edge, and the best may well lie between them.
+            if not beyond or len(values) < 3 or best[parameter] != ends[0]:
                 continue
             inside = evaluation.settings.index({**best, parameter: ends[1]})
             gains = metric.sign * np.subtract(*evaluation.tuning_scores.T[[position, inside]])
@@ -159,6 +207,7 @@ def grid_edges(
             if len(gains) > 1 and gains.mean() > gains.std(ddof=1):
                 evidence = (
                     f"{name} did best at the edge of its grid: {parameter}={ends[0]:g} beat "
-                    f"{ends[1]:g} by {gains.mean():.2g} in {metric.name}. To look further"
+                    f"{ends[1]:g} by {rounded_text(gains.mean(), 2)} in {metric.name}. "
+                    "To look further"
                 )
                 yield _finding("grid_edge", None, evidence, "--wide")

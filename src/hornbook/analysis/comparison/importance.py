@@ -14,8 +14,8 @@ from hornbook.analysis.comparison.results import Comparison, Entry
 from hornbook.analysis.comparison.workshop import Workshop
 from hornbook.modelfile import decision_probabilities
 
-# Enough held-out rows to rank the columns; each costs one prediction a column.
-_ROWS = 4000
+# Enough rows to rank the columns. Each costs a prediction a column, so wide tables get fewer.
+_MOST_ROWS, _FEWEST_ROWS, _PREDICTIONS = 4000, 100, 400_000
 
 
 def importances(comparison: Comparison) -> dict[str, float]:
@@ -23,14 +23,15 @@ def importances(comparison: Comparison) -> dict[str, float]:
     workshop, entry = comparison.workshop, comparison[comparison.chosen]
     assert entry.evaluation is not None
     plan, sign = workshop.plan, workshop.problem.metric.sign
+    most = min(_MOST_ROWS, max(_FEWEST_ROWS, _PREDICTIONS // len(workshop.problem.features)))
     outputs: list[list[Array]] = []
     tested: list[Array] = []
     with using_threads(comparison.n_jobs):
         # By time, the last folds are the most like the final model.
         for fold, tuned in reversed([*zip(plan.outer, entry.evaluation.by_fold, strict=True)]):
-            if fold.repeat == 0 and sum(map(len, tested)) < _ROWS:
-                outputs.append(_shuffled_outputs(workshop, entry, fold, tuned))
-                tested.append(workshop.problem.y[plan.rows(0, fold.held_out, _ROWS)])
+            if fold.repeat == 0 and sum(map(len, tested)) < most:
+                outputs.append(_shuffled_outputs(workshop, entry, fold, tuned, most))
+                tested.append(workshop.problem.y[plan.rows(0, fold.held_out, most)])
     workshop.forget()
     scores = _scores(workshop, outputs, tested)
     costs = np.nan_to_num(sign * (scores[0] - scores[1:]))
@@ -38,11 +39,13 @@ def importances(comparison: Comparison) -> dict[str, float]:
     return {workshop.problem.features[column]: float(costs[column]) for column in order}
 
 
-def _shuffled_outputs(workshop: Workshop, entry: Entry, fold: Split, tuned: Tuned) -> list[Array]:
+def _shuffled_outputs(
+    workshop: Workshop, entry: Entry, fold: Split, tuned: Tuned, most: int
+) -> list[Array]:
     """Return a fold's outputs as they are, and then with each column shuffled in turn."""
     assert entry.learner is not None
     assert entry.evaluation is not None
-    data = workshop.encoded(entry.learner.form, fold, entry.learner.fitting_rows, _ROWS)
+    data = workshop.encoded(entry.learner.form, fold, entry.learner.fitting_rows, most)
     y = workshop.problem.y[data.train]
     columns = range(-1, len(workshop.problem.features))
     if y.min() == y.max():

@@ -30,16 +30,24 @@ class Metric(NamedTuple):
     """+1 if higher is better, -1 if lower is."""
     by_fold: bool = False
     """Whether it compares rows with each other, and so needs them scored by the same model."""
+    by_class: bool = False
+    """Whether a class weighs as much as any other, however few its rows."""
 
     def score(self, y: Array, outputs: Array) -> float:
         """Return the metric, or NaN where these rows do not define it."""
         return float(self.contributions(y, outputs).mean())
 
-    def row_effect(self, score: float) -> float:
+    def row_effect(self, score: float, y: Array) -> float:
         """Return about how much one row's contribution can change, for a learner this good."""
         if self.sign < 0:
             return score
-        return 1 - score if self.task == "regression" else 1.0
+        if self.task == "regression":
+            return 1 - score
+        sizes = np.sort(np.unique(y, return_counts=True)[1])
+        if not self.by_class or len(sizes) < 2:
+            return 1.0
+        # Any signal rests on two classes at least, and a row of a small class counts for many.
+        return max(1.0, len(y) / (len(sizes) * sizes[-2]))
 
 
 def _accuracy(y: Array, probabilities: Matrix) -> Vector:
@@ -113,9 +121,9 @@ METRICS = {
     metric.name: metric
     for metric in (
         Metric("accuracy", "classification", _accuracy, +1),
-        Metric("balanced_accuracy", "classification", _balanced_accuracy, +1),
-        Metric("f1", "classification", _f1, +1),
-        Metric("auc", "classification", _auc, +1, by_fold=True),
+        Metric("balanced_accuracy", "classification", _balanced_accuracy, +1, by_class=True),
+        Metric("f1", "classification", _f1, +1, by_class=True),
+        Metric("auc", "classification", _auc, +1, by_fold=True, by_class=True),
         Metric("log_loss", "classification", _log_loss, -1),
         Metric("r2", "regression", _r2, +1),
         Metric("rmse", "regression", _rmse, -1),

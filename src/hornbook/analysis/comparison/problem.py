@@ -1,5 +1,6 @@
 """From a table and the user's words to a learning problem: rows, columns, task and metric."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
@@ -7,10 +8,11 @@ from typing import get_args
 import numpy as np
 
 from hornbook._runtime.arrays import Array, Indices, Mask
-from hornbook._text import counted
+from hornbook._text import counted, listed, shortened
 from hornbook.analysis.comparison.metrics import METRICS, Metric, Task
 from hornbook.errors import InputError
 from hornbook.tables import Column, LeftOut, Table, choose_features
+from hornbook.tables.blanks import NOT_AVAILABLE
 from hornbook.tables.table import match_name
 
 FEWEST_ROWS = 10
@@ -20,7 +22,9 @@ _MOST_NUMERIC_CLASSES = 10
 # Past this share for one class, always naming it is about as accurate as any learner.
 _LOPSIDED = 0.9
 # Beyond this range the squares of a target's errors overflow or vanish.
-_TARGET_RANGE = 1e150
+_TARGET_RANGE = 1e100
+# Beside two labels such as EU and APAC, NA is a place.
+_is_code = re.compile("(?!(?:YES|NO|TRUE|FALSE)$)[A-Z]{2,5}").fullmatch
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Question:
     metric: str | None = None
     learners: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
     group: str | None = None
     time: str | None = None
     drop_duplicates: bool = False
@@ -64,22 +69,37 @@ def pose(table: Table, question: Question) -> Problem:
     """Settle the rows, the columns, the task and the metric, and note each decision."""
     target = table.column(question.target)
     splitters = [table.column(name) for name in (question.group, question.time) if name]
-    _check_roles(target, splitters, question)
+    _check_roles(table, target, splitters, question)
     reserved = [column.name for column in (target, *splitters)]
-    features, left_out = choose_features(table, reserved, question.drop)
+    features, left_out = choose_features(table, reserved, question.drop, question.keep)
     if not features:
-        reasons = "; ".join(f"{column!r}: {reason}" for column, reason in left_out[:5])
-        raise InputError(f"No column is left to learn from ({reasons or 'there are no others'}).")
+        raise InputError(f"No column is left to learn from. {left_out_text(left_out)}".strip())
 
     notes = list(table.notes)
+    if question.time and splitters[0].kind == "date" and splitters[0].name not in features:
+        notes.append(f"To learn from the seasons and trend of {splitters[0].name!r}, --keep it.")
     task = _task(target, question, notes)
-    table = table.take(_rows_taking_part(table, features, task, question, notes))
+    losses: list[str] = []
+    table = table.take(_rows_taking_part(table, features, task, question, losses))
     if table.n_rows < FEWEST_ROWS:
-        rows = counted(table.n_rows, "row")
-        raise InputError(f"Only {rows} can be used; a comparison needs at least {FEWEST_ROWS}.")
+        shortage = f"A comparison needs at least {FEWEST_ROWS} rows, and has {table.n_rows}."
+        raise InputError(" ".join([shortage, *losses]))
+    notes += losses
     y, labels = _targets(table.column(target.name), task)
     metric = _metric(y, task, question, notes)
     return Problem(question, table, target.name, features, left_out, y, labels, metric, notes)
+
+
+def left_out_text(left_out: Sequence[LeftOut]) -> str:
+    """Return the line that lists the columns left out, if there are any."""
+    columns = [f"{shortened(column, 30)!r} ({reason})" for column, reason in left_out]
+    remedy = "; --keep COLUMN uses one anyway" * any(column.is_a_guess for column in left_out)
+    return f"Left out {listed(columns, 8)}{remedy}." if columns else ""
+
+
+def case_columns(table: Table, features: list[str], question: Question) -> list[Array]:
+    """Return what tells one case from another. The same values at a later time are a new case."""
+    return [table.column(name).values for name in (*features, *filter(None, [question.time]))]
 
 
 def row_identities(columns: Sequence[Array]) -> Indices:
@@ -93,11 +113,18 @@ def row_identities(columns: Sequence[Array]) -> Indices:
     return identities
 
 
-def _check_roles(target: Column, splitters: list[Column], question: Question) -> None:
+def _check_roles(table: Table, target: Column, splitters: list[Column], question: Question) -> None:
     if len(splitters) > 1:
         raise InputError("Give --group or --time, not both.")
     if splitters and splitters[0] is target:
         raise InputError(f"{target.name!r} is the target, so it cannot also split the rows.")
+    if any(table.column(name) is target for name in question.keep):
+        raise InputError(f"{target.name!r} is the target, so it cannot also be learned from.")
+    if target.kind == "category" and len(target.levels) == 1 and np.isnan(target.values).any():
+        raise InputError(
+            f"The target {target.name!r} is {target.levels[0]!r} or blank. A blank is a row "
+            "without a label: if it stands for a second class, write that class in."
+        )
     if question.time and splitters[0].kind == "category":
         raise InputError(f"--time needs dates or numbers, but {splitters[0].name!r} holds words.")
     if target.kind == "date":
@@ -142,10 +169,13 @@ def _rows_taking_part(
 
     target = table.column(question.target).values
     leave_out(np.isnan(target), "without a target")
+    if not_available := _not_available(table.column(question.target), table.options.missing):
+        rows = table.column(question.target).codes_among(not_available) >= 0
+        leave_out(rows, f"whose target is {not_available[0]!r} (--missing '' makes it a class)")
     if question.time:
         leave_out(np.isnan(table.column(question.time).values), "without a time")
     if question.drop_duplicates:
-        identities = row_identities([*(table.column(name).values for name in features), target])
+        identities = row_identities([*case_columns(table, features, question), target])
         repeats = kept.copy()
         repeats[np.flatnonzero(kept)[np.unique(identities[kept], return_index=True)[1]]] = False
         leave_out(repeats, "that repeat an earlier row")
@@ -154,6 +184,14 @@ def _rows_taking_part(
         rare = np.isin(target, classes[counts < question.drop_rare])
         leave_out(rare, f"in classes of fewer than {question.drop_rare} rows")
     return kept
+
+
+def _not_available(target: Column, missing: tuple[str, ...]) -> list[str]:
+    """Return the target's labels that say only that the label is not known."""
+    classes = [level for level in target.levels if level not in NOT_AVAILABLE]
+    if "" in missing or len(classes) < 2 or all(map(_is_code, classes)):
+        return []
+    return [level for level in target.levels if level in NOT_AVAILABLE]
 
 
 def _targets(target: Column, task: Task) -> tuple[Array, tuple[str, ...]]:

@@ -1,8 +1,7 @@
 """Runs a comparison: cheap learners first, so that a run cut short keeps the most."""
 
-import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from time import perf_counter
 from typing import Any
@@ -26,7 +25,7 @@ from hornbook.analysis.comparison.results import BASELINE, Comparison, Entry
 from hornbook.analysis.comparison.verdict import decide, rank
 from hornbook.analysis.comparison.workshop import Workshop
 from hornbook.errors import InputError
-from hornbook.tables import ReadOptions, read_table, table_from_frame
+from hornbook.tables import ReadOptions, as_table
 
 _ROWS_FOR_SCALES = 5000
 # Smaller fits are mostly Python, and threads would only queue for the interpreter.
@@ -41,6 +40,7 @@ def compare(
     metric: str | None = None,
     learners: str | Sequence[str] = (),
     drop: str | Sequence[str] = (),
+    keep: str | Sequence[str] = (),
     group: str | None = None,
     time: str | None = None,
     drop_duplicates: bool = False,
@@ -69,6 +69,8 @@ def compare(
         Try only these.
     drop : str or sequence of str, optional
         Columns to leave out.
+    keep : str or sequence of str, optional
+        Columns to learn from, though they look like identifiers or free text, or split the rows.
     group : str, optional
         A column whose rows of equal value stay in one fold.
     time : str, optional
@@ -88,7 +90,7 @@ def compare(
     scheduler : str, optional
         The address of a Dask scheduler, over whose workers the fits are spread.
     reading : ReadOptions, optional
-        How to read the file, where looking at it is not enough.
+        How to read the file, or the text in a frame, where looking at it is not enough.
     progress : callable, optional
         Called with a few words before each step.
 
@@ -106,22 +108,35 @@ def compare(
     check_value("time_limit", time_limit, real(0, np.inf, "[]") | NONE)
     check_value("n_jobs", n_jobs, N_JOBS)
     check_value("seed", seed, whole(0))
+    check_value("drop_rare", drop_rare, whole(0))
     deadline = perf_counter() + (np.inf if time_limit is None else time_limit)
-    names, dropped = (
-        (given,) if isinstance(given, str) else (*given,) for given in (learners, drop)
-    )
     question = Question(
-        target, task, metric, names, dropped, group, time, drop_duplicates, drop_rare, wide, seed
+        target=str(target),
+        task=task,
+        metric=metric,
+        learners=_names(learners),
+        drop=_names(drop),
+        keep=_names(keep),
+        group=None if group is None else str(group),
+        time=None if time is None else str(time),
+        drop_duplicates=drop_duplicates,
+        drop_rare=drop_rare,
+        wide=wide,
+        seed=seed,
     )
-    is_path = isinstance(data, str | os.PathLike)
-    table = read_table(data, reading or ReadOptions()) if is_path else table_from_frame(data)
-    problem = pose(table, question)
-    chosen = choose_learners(problem.task, names)
+    problem = pose(as_table(data, reading or ReadOptions()), question)
+    chosen = choose_learners(problem.task, question.learners)
     workshop = Workshop(problem, make_plan(problem))
     if len(problem.y) * len(problem.features) < _CELLS_WORTH_THREADS:
         n_jobs = 1
     with using_threads(n_jobs), _spreading(workshop, scheduler) as spread:
         return _Run(workshop, spread, deadline, progress).compare(chosen, n_jobs)
+
+
+def _names(given: Any) -> tuple[str, ...]:
+    """Return one name or several as texts. A frame's columns may be named by numbers."""
+    are_several = isinstance(given, Iterable) and not isinstance(given, str)
+    return tuple(map(str, given if are_several else [] if given is None else [given]))
 
 
 @contextmanager
@@ -166,14 +181,15 @@ class _Run:
 
         simplest_first = [baseline, *(entries[learner.name] for learner in learners)]
         ranked = rank(simplest_first, workshop)
-        verdict, chosen, explanation = decide(simplest_first, ranked, findings)
+        verdict, chosen, explanation = decide(simplest_first, ranked, findings, len(problem.y))
         for entry in dict.fromkeys([chosen, ranked[0]]):
             if entry.learner and entry.evaluation and verdict != "no_signal":
                 grid = entry.learner.grid(scales)
                 findings += grid_edges(entry.name, grid, entry.evaluation, problem)
         findings += [
-            Finding("solver", None, f"In some fits of {name}: {complaint}")
-            for name, complaint in self.complaints.items()
+            # The advice that follows a solver's first sentence is for callers of the library.
+            Finding("solver", None, f"In some fits of {name}: {text.split('. ')[0].rstrip('.')}.")
+            for name, text in self.complaints.items()
         ]
         return Comparison(
             ranked, verdict, explanation, chosen.name, findings, self.interrupted, workshop, n_jobs

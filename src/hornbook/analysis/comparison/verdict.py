@@ -2,60 +2,71 @@
 
 from collections.abc import Sequence
 
-from hornbook._text import listed
+from hornbook._text import counted, listed
 from hornbook.analysis.comparison.findings import Finding
 from hornbook.analysis.comparison.gaps import CONFIDENCE, paired_gap
 from hornbook.analysis.comparison.results import BASELINE, Entry, Verdict
 from hornbook.analysis.comparison.workshop import Workshop
+from hornbook.tables.table import rounded_text
 
 
 def rank(entries: Sequence[Entry], workshop: Workshop) -> list[Entry]:
     """Return the entries best first, with their gaps filled in. Equal scores keep their order."""
-    metric = workshop.problem.metric
+    metric, y = workshop.problem.metric, workshop.problem.y
     scored = [(entry, entry.evaluation) for entry in entries if entry.evaluation]
     scored.sort(key=lambda pair: -metric.sign * pair[1].score)
     best = scored[0][1].contributions
     for entry, evaluation in scored[1:]:
         entry.gap = paired_gap(
-            best, evaluation.contributions, workshop.plan, metric, len(scored) - 1
+            best, evaluation.contributions, y, workshop.plan, metric, len(scored) - 1
         )
     return [entry for entry, _ in scored] + [entry for entry in entries if not entry.evaluation]
 
 
 def decide(
-    simplest_first: Sequence[Entry], ranked: Sequence[Entry], findings: Sequence[Finding]
+    simplest_first: Sequence[Entry],
+    ranked: Sequence[Entry],
+    findings: Sequence[Finding],
+    n_rows: int,
 ) -> tuple[Verdict, Entry, str]:
     """Return the verdict, the learner to use, and the reason in words."""
+    baseline = next(entry for entry in ranked if entry.name == BASELINE)
     tied = [entry for entry in simplest_first if entry.is_tied and entry.learner]
-    chosen = tied[0] if tied else next(entry for entry in ranked if entry.learner)
+    # A few wild errors widen a learner's interval until it ties, however badly it scores.
+    sound = [entry for entry in tied if 2 * _behind(entry) <= _behind(baseline)]
+    chosen = sound[0] if sound else next(entry for entry in ranked if entry.learner)
     if spoilers := [finding for finding in findings if finding.spoils]:
         column = spoilers[0].column
         cause = "many rows are copies" if column is None else f"{column!r} gives away the target"
         return "suspicious", chosen, f"Do not trust these scores yet: {cause}."
-    if any(entry.name == BASELINE and entry.is_tied for entry in ranked):
-        return (
-            "no_signal",
-            chosen,
-            "No signal: no learner is clearly better than a blind guess. "
-            f"Do not rely on the model ({chosen.title}).",
+    if baseline.is_tied:
+        evidence = f"on {counted(n_rows, 'row')}, no learner is clearly better than a blind guess"
+        advice = f"Do not rely on the model ({chosen.title})."
+        return "no_signal", chosen, f"No signal: {evidence}. {advice}"
+    if len(sound) > 1:
+        reason = (
+            f"It is too close to call against {_titles(sound[1:], ranked)}, and is the simplest"
         )
-    if len(tied) > 1:
-        others = listed(
-            [entry.title for entry in ranked if entry in tied[1:]], 3 if len(tied) == 4 else 2
-        )
-        return (
-            "too_close",
-            chosen,
-            f"Use {chosen.title}. It is too close to call against {others}, and is the simplest.",
-        )
+        return "too_close", chosen, f"Use {chosen.title}. {reason}."
+    if erratic := [entry for entry in tied if entry is not chosen]:
+        reason = f"It scores far better than {_titles(erratic, ranked)}, though not on enough rows"
+        return "too_close", chosen, f"Use {chosen.title}. {reason} to rule out chance."
     runner_up = ranked[1]
     assert runner_up.gap is not None
-    value, low, high = (
-        f"{bound:,.0f}" if bound >= 100 else f"{bound:.2g}" for bound in runner_up.gap
-    )
+    value, low, high = (rounded_text(bound, 2) for bound in runner_up.gap)
+    among = "" if ranked[-1].evaluation else " of those that finished"
     return (
         "clear_winner",
         chosen,
-        f"Use {chosen.title}, the clear winner: it leads {runner_up.title} by {value} "
+        f"Use {chosen.title}, the clear winner{among}: it leads {runner_up.title} by {value} "
         f"({CONFIDENCE:.0%} interval {low} to {high}).",
     )
+
+
+def _behind(entry: Entry) -> float:
+    return entry.gap.value if entry.gap else 0.0
+
+
+def _titles(entries: Sequence[Entry], ranked: Sequence[Entry]) -> str:
+    titles = [entry.title for entry in ranked if entry in entries]
+    return listed(titles, 3 if len(titles) == 3 else 2)

@@ -15,6 +15,8 @@ from hornbook.tables import Encoding, Form
 
 # Past this, folds are encoded again for each learner: their fits then cost far more anyway.
 _CACHE_BYTES = 400 << 20
+# Past this many times the target's range, the squares of squared errors would overflow.
+_WILDEST_PREDICTION = 1e50
 
 
 class Encoded(NamedTuple):
@@ -98,6 +100,8 @@ class Workshop:
         if not np.isfinite(outputs).all():
             raise ValueError("its predictions are not all finite")
         n_classes = len(self.problem.labels)
+        if not n_classes and np.abs(outputs - y[0]).max() > _WILDEST_PREDICTION * np.ptp(y):
+            raise ValueError("a prediction is too wild to score: look for a vast cell")
         if n_classes == 0 or outputs.shape[1:] == (n_classes,):
             return outputs
         if outputs.ndim == 1:

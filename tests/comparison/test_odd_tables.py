@@ -1,0 +1,144 @@
+"""Tables on which a verdict or a warning could easily be wrong."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.random import default_rng
+
+from hornbook import InputError, ReadOptions, compare
+from tests.comparison.test_compare import QUICK, codes, table
+
+
+@pytest.mark.parametrize("cell", [40, 1e3, 1e9])
+def test_a_learner_is_not_chosen_for_being_erratic(cell):
+    frame, amount = table()
+    frame.loc[0, "a"] = cell
+    result = compare(frame.assign(y=amount), "y", learners="linear,tree")
+    assert result["linear"].score < 0.3 < result["tree"].score
+    assert result.chosen == "tree"
+
+
+def test_predictions_too_wild_to_score_fail_only_their_learner():
+    frame, amount = table()
+    frame.loc[0, "a"] = 1e200
+    result = compare(frame.assign(y=1e90 * amount), "y", learners="linear,tree")
+    assert (result.chosen, result.verdict) == ("tree", "clear_winner")
+    assert "too wild" in result["linear"].error
+
+
+@pytest.mark.parametrize("metric", ["r2", "rmse", "mae"])
+def test_a_blind_guess_that_is_far_off_in_some_periods_does_not_hide_a_signal(metric):
+    frame, amount = table(350, signal=0)
+    level = np.repeat([0, 0, 1, 1, 1, 20, 1], 50) + frame.a
+    frame = frame.assign(day=np.arange(350), a=level, y=level + 0.05 * amount)
+    result = compare(frame[["day", "a", "y"]], "y", time="day", metric=metric, learners="linear")
+    assert result.verdict == "clear_winner"
+    assert 0 < result["baseline"].gap.low < result["baseline"].gap.value
+
+
+@pytest.mark.parametrize("metric", ["auc", "balanced_accuracy"])
+def test_a_few_rows_of_a_class_prove_a_signal_only_if_they_are_enough(metric):
+    def verdict(n_rare, shift, seed):
+        is_rare = np.arange(1000) < n_rare
+        frame = pd.DataFrame(default_rng(seed).normal(size=(1000, 4)) + shift * is_rare[:, None])
+        return compare(frame.assign(y=is_rare), "y", metric=metric, learners=QUICK).verdict
+
+    assert {verdict(2, 0, seed) for seed in range(12)} == {"no_signal"}
+    assert verdict(20, 2, 0) in ("too_close", "clear_winner")
+
+
+def test_what_tells_groups_apart_is_no_leak_and_six_groups_prove_nothing():
+    site = np.arange(1000) % 6
+    for seed in range(8):
+        random = default_rng(seed)
+        X = random.normal(size=(6, 2))[site] + 0.05 * random.normal(size=(1000, 2))
+        frame = pd.DataFrame(X).assign(site=site, y=site % 2)
+        result = compare(frame, "y", group="site", learners=QUICK)
+        assert result.verdict == "no_signal"
+
+
+def test_a_leak_of_a_rare_class_is_found():
+    frame, _ = table(20_000)
+    is_fraud = np.arange(20_000) % 500 == 0
+    frame = frame.assign(y=is_fraud, refund=frame.b.abs() * is_fraud + is_fraud)
+    assert codes(compare(frame, "y", learners="naive_bayes")) == [("target_leak", "refund")]
+
+
+def test_rows_that_coincide_because_columns_are_related_spoil_nothing():
+    random = default_rng(0)
+    town, kind = random.integers(30, size=(2, 1000))
+    frame = pd.DataFrame(np.hstack([random.normal(size=(30, 3))[key] for key in (town, kind)]))
+    frame["y"] = frame[0] + random.normal(size=1000) > 0
+    assert compare(frame, "y", learners="logistic").verdict == "clear_winner"
+
+
+def test_the_same_values_at_a_later_time_are_no_copy():
+    frame = pd.concat([table(200)[0]] * 2).assign(day=np.arange(400))
+    assert codes(compare(frame, "y", time="day", learners="naive_bayes")) == []
+    result = compare(frame, "y", time="day", learners="naive_bayes", drop_duplicates=True)
+    assert result.to_dict()["rows"] == 400
+
+
+def test_an_identifier_that_repeats_suggests_groups():
+    frame = table()[0].assign(patient_id=np.arange(400) // 4)
+    [warning] = compare(frame, "y", learners="naive_bayes").warnings
+    assert (warning.code, warning.fix) == ("repeated_id", ("--group", "patient_id"))
+    assert compare(frame, "y", learners="naive_bayes", group="patient_id").warnings == []
+
+
+def test_the_better_of_two_values_is_no_edge_of_a_grid():
+    frame, amount = table(3000, signal=0)
+    result = compare(
+        frame.assign(y=frame.a + frame.b + frame.c + 0.5 * amount), "y", learners="tree"
+    )
+    assert (result["tree"].params["min_samples_leaf"], result.warnings) == (10, [])
+
+
+@pytest.mark.parametrize(
+    ("labels", "missing", "n_classes"),
+    [
+        (["yes", "no", "NA"], (), 2),
+        (["TRUE", "FALSE", "NA"], (), 2),
+        (["yes", "no", "n/a"], ("",), 3),
+        (["EU", "APAC", "NA"], (), 3),
+        (["yes", "NA"], (), 2),
+    ],
+)
+def test_na_in_a_target_is_no_class_unless_it_must_be(labels, missing, n_classes):
+    frame = table()[0].assign(y=np.resize(labels, 400))
+    result = compare(frame, "y", learners="naive_bayes", reading=ReadOptions(missing=missing))
+    assert len(result.model.labels) == n_classes
+
+
+def test_keep_brings_back_an_identifier_free_text_or_the_time():
+    frame = table(300)[0].assign(
+        id=np.arange(300),
+        remark=[f"seen on visit {row}" for row in range(300)],
+        day=pd.date_range("2024-01-01", periods=300),
+    )
+    result = compare(frame, "y", learners="tree", time="day", keep=["ID", "remark", "day"])
+    assert result.to_dict()["features"] == ["a", "b", "c", "id", "remark", "day"]
+    # A level for each row must not crowd out the columns that matter.
+    assert compare(frame, "y", learners="tree", keep="remark")["tree"].score > 0.75
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [0.5, 2.0], [False, True], ["no", "yes"]])
+def test_a_frame_with_numbers_for_names_gets_predictions_equal_to_its_cells(labels):
+    frame = table()[0].set_axis(range(4), axis=1)
+    frame[3] = np.array(labels)[(frame[3] == "yes").astype(int)]
+    model = compare(frame, 3, drop=1, learners="naive_bayes").model
+    assert (model.predict(frame) == frame[3]).mean() > 0.8
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "cause"),
+    [
+        (["x", ""], {}, "'x' or blank"),
+        ([np.nan], {}, "has 0. Left out 400 rows without a target"),
+        ([0, 1], {"keep": "y"}, "is the target"),
+        ([0, 1], {"keep": "a", "drop": "A"}, "both --drop and --keep"),
+    ],
+)
+def test_refusals_name_the_cause(y, options, cause):
+    with pytest.raises(InputError, match=cause):
+        compare(table()[0].assign(y=np.resize(y, 400)), "y", **options)
