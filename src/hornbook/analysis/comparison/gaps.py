@@ -46,7 +46,7 @@ def paired_gap(
 
     # Two learners may agree on all n cases seen, and still differ on a share -ln(risk)/n of
     # new ones: the rule of three.
-    cases = _cases(y, plan, ~np.isnan(differences).all(axis=0))
+    cases = _cases(y, plan, _scored(differences))
     unseen = -np.log(risk) / len(cases)
     effect = max(metric.row_effect(float(np.nanmean(best)), cases), np.finfo(float).eps)
     reach = float(max(_reach(differences, plan, risk), unseen * effect))
@@ -61,6 +61,10 @@ def paired_gap(
             if (least := large * math.exp(-doubt) - small) > 0:
                 low = least
     return Gap(gap, low, gap + reach)
+
+
+def _scored(differences: Matrix) -> Mask:
+    return np.asarray(~np.isnan(differences).all(axis=0))
 
 
 def _cases(y: Array, plan: Plan, scored: Mask) -> Array:
@@ -83,7 +87,7 @@ def _reach(differences: Matrix, plan: Plan, risk: float) -> float:
             within.append(np.square(by_unit).sum() / len(rows) ** 2)
             overlaps.append(len(rows) / len(plan.rows(fold.repeat, fold.train)))
 
-    n_units = len(np.unique(plan.units[~np.isnan(differences).all(axis=0)]))
+    n_units = len(np.unique(plan.units[_scored(differences)]))
     between = np.var(fold_means, ddof=1) if len(fold_means) > 1 else 0.0
     variance = max(between, np.mean(within)) * (1 / len(fold_means) + np.mean(overlaps))
     return float(-stdtrit(max(1, n_units - 1), risk) * np.sqrt(variance))
