@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbook._numerics.rows import Block, LocalRows
-from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
+from hornbook._runtime.arrays import Array, Index, Indices, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
 
 MERGE_COST = 16
@@ -96,7 +96,8 @@ def _centre(
     sums = np.zeros((n_groups, n_columns))
     is_anchored = np.zeros((n_groups, 1))
     for row in range(len(X)):
-        group, row_weight = np.uint32(groups[row]), weights[row]
+        group: Index = np.uint32(groups[row])
+        row_weight = weights[row]
         if row_weight == 0:
             continue
         if not is_anchored[group, 0]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from hornbook._runtime.arrays import Array, aligned_empty
+from hornbook._runtime.arrays import Array, Index, aligned_empty
 from hornbook._runtime.jit import jit, method
 from hornbook._runtime.simd import absolute, fma, lane, maximum
 from hornbook._runtime.strips import load_strip, one_lane, spread_item, strip_width
@@ -75,11 +75,11 @@ def empty_panels(n_rows: int, n_columns: int, dtype: DTypeLike = np.float64) -> 
 
 def pack(X: Array, dtype: DTypeLike = np.float64, padding: float = 0.0) -> Array:
     """Return the rows of X, in any layout, as panels; `padding` fills out the last one."""
-    panels = empty_panels(*X.shape, dtype)
+    panels = empty_panels(len(X), X.shape[1], dtype)
     width = panels.shape[2]
     parallel_map(
         lambda rows: pack_into(panels[rows.start // width :], X[rows], padding),
-        blocks(*X.shape, multiple=width),
+        blocks(len(X), X.shape[1], multiple=width),
     )
     return panels
 
@@ -137,7 +137,7 @@ def strip(term: Any, panels: Array, panel: int, rows: Array, row: int, start: An
 
 
 @jit(inline=True)
-def between(term: Any, left: Array, left_row: int, right: Array, right_row: int) -> float:
+def between(term: Any, left: Array, left_row: Index, right: Array, right_row: Index) -> float:
     """Return `term` between two plain rows of any float dtype, as a float64 `strip` gives it."""
     total = one_lane(0.0)
     for column in range(left.shape[1]):
@@ -153,5 +153,5 @@ def rounding_slack(n_columns: int, dtype: DTypeLike = np.float32) -> float:
     ``|b|²`` plus the `Product` of a and -2b started at ``|a|²``. Overflow and underflow are
     the caller's to prevent. The proof is in docs/library/neighbors.md.
     """
-    first_order = (n_columns + 8) * float(np.finfo(dtype).eps)  # type: ignore[arg-type]
+    first_order = (n_columns + 8) * float(np.finfo(dtype).eps)
     return first_order / (1 - first_order) if first_order < 0.5 else np.inf

@@ -13,6 +13,8 @@ Array: TypeAlias = NDArray[Any]
 Vector: TypeAlias = NDArray[np.float64]
 Matrix: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.integer[Any]]
+Index: TypeAlias = int | np.integer[Any]
+"""Kernels index with unsigned integers where they can, which need no test for a minus sign."""
 Mask: TypeAlias = NDArray[np.bool_]
 
 

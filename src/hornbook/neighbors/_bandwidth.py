@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from hornbook._numerics.moments import grouped_moments
-from hornbook._runtime.arrays import Indices, Matrix, Vector
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook.neighbors._smoother import Method, Smoother
 
 # A level is the log₂ of a multiple.
@@ -82,7 +82,7 @@ def choose_bandwidth(X: Matrix, y: Vector, weights: Vector, method: Method) -> V
     return spreads * 2 ** curve.vertex()
 
 
-def _distinct_rows(X: Matrix, y: Vector, weights: Vector) -> tuple[Matrix, Vector, Vector]:
+def _distinct_rows(X: Matrix, y: Vector, weights: Vector) -> tuple[Matrix, Vector, Array]:
     """Merge the rows that agree in X and y: a copy left in would predict its twin perfectly."""
     table = np.empty((len(X), X.shape[1] + 1))
     table[:, :-1], table[:, -1] = X, y

@@ -33,8 +33,8 @@ def class_shares(codes: Indices, weights: Matrix, n_classes: int) -> Matrix:
     cells = codes + n_classes * queries[:, None]
     votes = np.bincount(cells.ravel(), weights.ravel(), len(codes) * n_classes)
     # Column-major, because NumPy is slow to reduce many short rows.
-    shares = np.asfortranarray(votes.reshape(-1, n_classes))
-    shares /= sum(shares.T)[:, None]
+    shares: Array = np.asfortranarray(votes.reshape(-1, n_classes))
+    shares /= np.asarray(sum(shares.T))[:, None]
     top = shares.max(axis=1)
     # Sums of the same weights in another order may differ by rounding, and still tie.
     leads = shares >= (top * (1 - 1e-12))[:, None]

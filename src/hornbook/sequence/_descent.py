@@ -8,7 +8,7 @@ from itertools import count
 
 import numpy as np
 
-from hornbook._runtime.arrays import Array, Indices, frozen
+from hornbook._runtime.arrays import Array, Index, Indices, frozen
 from hornbook._runtime.jit import jit
 from hornbook.sequence._symbols import LETTERS, Alphabet
 from hornbook.sequence._tree import Tree
@@ -56,7 +56,7 @@ def _as_numbers(symbols: Array) -> Indices:
 
 
 @jit(inline=True)
-def _slot(slots: Indices, parent: int, number: int) -> int:
+def _slot(slots: Indices, parent: Index, number: Index) -> Index:
     """Return the slot that holds an edge, or else the empty one where it would go."""
     last = len(slots) - 1
     mixed = (parent * 0x5851F42D4C957F2D + (number ^ number >> 32)) * 0x2545F4914F6CDD1D

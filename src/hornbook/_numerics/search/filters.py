@@ -20,7 +20,7 @@ import numpy as np
 
 from hornbook._numerics.search.metrics import spaced_rows, typical_gap, typical_row
 from hornbook._numerics.tile import Product, empty_panels, pack, pack_into, rounding_slack
-from hornbook._runtime.arrays import Array, Matrix, Vector, frozen
+from hornbook._runtime.arrays import Array, Vector, frozen
 from hornbook._runtime.jit import jit
 from hornbook._runtime.strips import STRIP32
 from hornbook._runtime.threads import blocks, parallel_map
@@ -113,7 +113,7 @@ class _Sketch(NamedTuple):
 
 
 @jit(sums=True, allocates=False)
-def _centre(X: Array, origin: Vector, scale: float, vectors: Matrix, squares: Vector) -> None:
+def _centre(X: Array, origin: Vector, scale: float, vectors: Array, squares: Vector) -> None:
     for row in range(len(X)):
         square = 0.0
         for column in range(X.shape[1]):

@@ -59,9 +59,7 @@ class Request(NamedTuple):
 class _Method:
     """A structure that is built on demand."""
 
-    def __init__(
-        self, build: partial[KDTree | Filter | None], allowance: float, due: float
-    ) -> None:
+    def __init__(self, build: partial[Any], allowance: float, due: float) -> None:
         self.build = build
         self.allowance = allowance
         self.due = due
@@ -92,7 +90,7 @@ class NeighbourIndex:
         shape = len(request.queries), request.n_neighbours
         found = Neighbours(np.empty(shape), np.empty(shape, np.int64))
         self._n_queries += len(request.queries)
-        pending = np.arange(len(request.queries))
+        pending: Indices = np.arange(len(request.queries))
         if self._n_queries <= _FEW_QUERIES:
             pending = self._attempt(None, np.inf, request, pending, found)
         for method in self._methods:

@@ -1,7 +1,7 @@
 """From a list of merges to SciPy's linkage matrix, and from that to flat clusters."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,7 +54,7 @@ def linkage_matrix(merges: Merges) -> Matrix:
     matrix = np.empty((n_rows - 1, 4))
     matrix[:, 2] = merges.heights.take(order)
     # Merges come in no spatial order, so the smaller the forest, the more of it is in cache.
-    dtype = np.int32 if n_rows < 1 << 30 else np.int64
+    dtype: Any = np.int32 if n_rows < 1 << 30 else np.int64
     parents, numbers = np.arange(n_rows, dtype=dtype), np.arange(n_rows, dtype=dtype)
     _number_clusters(merges.pairs.take(order, axis=0), parents, numbers, matrix)
     return matrix

@@ -48,7 +48,8 @@ class _Shortest(NamedTuple):
 def single_merges(X: Array, term: Any) -> Merges:
     """Return the edges of the tree, with the sums of `term` as heights."""
     index, n_rows = NeighbourIndex(X, term), len(X)
-    groups, sizes = np.arange(n_rows), np.ones(n_rows)
+    groups: Indices = np.arange(n_rows)
+    sizes: Array = np.ones(n_rows)
     surroundings = Surroundings(np.empty((n_rows, LISTED), np.uint32), np.empty(n_rows))
     if (tree := index.sure_tree()) is not None:
         survey(term, tree, surroundings)

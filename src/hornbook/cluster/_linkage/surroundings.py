@@ -78,7 +78,7 @@ def _survey(
         for at in range(first * WIDTH, min((first + _GUESSING_LEAVES) * WIDTH, len(tree.order))):
             _pass_by(term, tree, leaf, at, keys)
         closest = np.int64(least(load_strip(keys, LISTED * WIDTH)) & ~ROW_BITS).view(np.float64)
-        reach = _GENEROSITY * closest
+        reach = _GENEROSITY * float(closest)
         n_leaves = leaves_within(term, tree, low, high, 0, reach, scratch.leaves) if reach else 0
         if n_leaves > _MOST_LEAVES:
             n_leaves, reach = 0, 0.0
