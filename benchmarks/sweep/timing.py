@@ -76,8 +76,8 @@ def measure(learner, contestant, data):
 
     if learner.predict:
         X_test = data.form(test.X)
-        seconds["one row"] = time_of(learner.predict, data.form(test.X[:1]))[1]
         predictions, seconds["predict"] = time_of(learner.predict, X_test)
+        seconds["one row"] = time_of(learner.predict, data.form(test.X[:1]))[1]
         if learner.scores:
             seconds["scores"] = time_of(learner.scores, X_test)[1]
     loss = np.atleast_1d(learner.loss(model, train, test, predictions))[:2000]

@@ -19,6 +19,7 @@ _RUNG = 0.5
 _FINE_STEPS = 8
 _MOST_RUNGS = 100
 _SAMPLE_ROWS = 2048
+_GAPS_MEASURED = 128
 # With more columns than this, a pass spends so long on distances that more rungs come free.
 _WIDE = 32
 _TIE = 1e-9
@@ -102,6 +103,7 @@ def _spreads(X: Matrix, weights: Vector) -> Vector:
 
 def _ladder(smoother: Smoother, positions: Indices, X: Matrix, spreads: Vector) -> Vector:
     """Return levels from where a fit is all but global down to where it is the nearest row."""
+    positions = positions[:: 1 + len(positions) // _GAPS_MEASURED]
     _, gaps = smoother.leave_one_out(positions, np.array([1e-100]), Method("gaussian", 0))
     small_gap = np.sort(gaps)[len(gaps) // 10]
     if small_gap == 0:

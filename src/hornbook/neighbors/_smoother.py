@@ -14,7 +14,7 @@ from hornbook._numerics.kdtree import build_tree
 from hornbook._numerics.products import middle
 from hornbook._numerics.tile import TILE_ROWS, pack
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
-from hornbook._runtime.threads import parallel_map
+from hornbook._runtime.threads import allowed_threads, parallel_map
 from hornbook.neighbors._smoothing_sums import (
     BOX,
     GAUSSIAN,
@@ -145,6 +145,7 @@ class Smoother:
             fits[block], nearest[block] = self._fit(queries, left_out[block], squared_radii, method)
 
         size = self._block_size(len(multiples), method)
+        size = max(min(size, -(-len(X) // allowed_threads())), size // TILE_ROWS)
         parallel_map(fit_block, range(0, len(X), size))
         return fits * self._size + self._offset, np.sqrt(nearest) / self._space.unit
 
