@@ -47,7 +47,7 @@ def main():
             holds = growth <= SLACK * factor
             failed += [] if holds else [name]
             shown = f"{growth:.0f}x" if holds else f"**{growth:.0f}x**"
-            cells += [f"{max(large, 0):.3g}", f"{shown} ({factor}x)"]
+            cells += [f"{large:.3g}" if large < 100 else f"{large:,.0f}", f"{shown} ({factor}x)"]
         rows.append(cells)
     growth = "growth (the method's):"
     header = ["learner", f"from, rows x {N_COLUMNS}:", "to, s:", growth, "to, extra MB:", growth]
