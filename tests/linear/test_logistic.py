@@ -100,6 +100,18 @@ def test_skewed_correlated_columns_and_many_classes(shape, l1_ratio):
     assert naive.logistic_violation(X, y, model.coef_, model.intercept_, 1e4, l1_ratio) < 2e-6
 
 
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 1}, {"C": np.inf}])
+def test_two_timestamps_do_not_end_a_fit_without_a_hessian_early(options, monkeypatch):
+    random = default_rng(0)
+    X = random.normal(size=(1000, 20))
+    y = X[:, 1:].sum(axis=1) / 3 + random.logistic(size=1000) > 0
+    X[:, 0] = 1.7e9 + 1e6 * X[:, 0]
+    X[:, 1] += X[:, 0]
+    best = LogisticRegression(**options).fit(X, y).objective_
+    monkeypatch.setattr("hornbook.linear._schedule.LARGEST_HESSIAN", 0)
+    assert LogisticRegression(**options).fit(X, y).objective_ == pytest.approx(best, rel=1e-4)
+
+
 def test_unscaled_data_converges_with_the_defaults():
     X, y = load_breast_cancer(return_X_y=True)
     assert LogisticRegression().fit(X, y).objective_ == pytest.approx(53.7946, abs=5e-5)

@@ -24,6 +24,9 @@ from hornbook.linear._schedule import Schedule
 # Damping keeps dependent columns steady, but holds back nearly dependent ones: if a descent
 # is this long, it is eased to the level of rounding.
 _LONG_DESCENT = 20
+# Rounding keeps the gradient of a column in large units from ever vanishing. So where there is
+# no Hessian to turn to, it may raise the estimate of the decrement by this factor at most.
+_MOST_DOUBT = 1e8
 
 
 class Limits(NamedTuple):
@@ -66,9 +69,11 @@ def descend(
         step, fall = propose(model, penalty, point, gradient)
 
         decrement, goal = abs(fall), limits.tol**2 * objective
-        if schedule.affords_hessian and not has_hessian and penalty.ridge and not penalty.lasso:
-            # A diagonal can miss a flat valley, so a bound must bear its estimate out.
-            decrement = max(decrement, _decrement_bound(model, penalty, gradient) / 1e4)
+        if not has_hessian:
+            # A diagonal can miss a flat valley, so the gradient must bear its estimate out.
+            bound = _decrement_if_flat(model, penalty, penalty.steepest(point, gradient)) / 1e4
+            doubt = math.inf if schedule.affords_hessian else _MOST_DOUBT * decrement
+            decrement = max(decrement, min(bound, doubt))
         at_rounding = previous <= decrement <= 1e-16 * objective
         converged = decrement <= goal or at_rounding or objective <= limits.least_objective
         if converged or n_iter >= limits.max_iter:
@@ -99,11 +104,15 @@ def descend(
     return Descent(point, model.measured, step, share, n_iter, converged)
 
 
-def _decrement_bound(model: Curvature, penalty: Penalty, gradient: Matrix) -> float:
-    """Bound the decrement, taking the penalty as the only curvature of the slopes."""
+def _decrement_if_flat(model: Curvature, penalty: Penalty, gradient: Matrix) -> float:
+    """Return the decrement if only the penalty held the slopes back.
+
+    For a squared penalty that is a bound. Otherwise it supposes slopes of the order of 1.
+    """
+    hold = penalty.ridge + penalty.lasso or 1.0
     slopes, intercepts = gradient[:, :-1], gradient[:, -1]
     bends = np.maximum(model.measured.curvature[0, :, -1], 1e-300)
-    return float(np.vecdot(slopes, slopes).sum() / penalty.ridge + (intercepts**2 / bends).sum())
+    return float(np.vecdot(slopes, slopes).sum() / hold + (intercepts**2 / bends).sum())
 
 
 def _quasi_newton_step(
