@@ -6,7 +6,7 @@ The matrix is scaled to a unit diagonal and factored once, in O(p³); a solve is
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from hornbook._runtime.arrays import Array, Matrix, Vector
 
@@ -19,7 +19,12 @@ class Cholesky(NamedTuple):
 
     def solve(self, right: Array) -> Array:
         """Return the solution for a vector, or for each row of a matrix."""
-        return lapack.dpotrs(self.triangle, (right * self.scale).T)[0].T * self.scale
+        scaled = right * self.scale
+        if right.ndim == 1:  # LAPACK would first repack the triangle, as for many vectors.
+            return (
+                blas.dtrsv(self.triangle, blas.dtrsv(self.triangle, scaled, trans=1)) * self.scale
+            )
+        return lapack.dpotrs(self.triangle, scaled.T)[0].T * self.scale
 
 
 def unit_diagonal(matrix: Matrix, overwrite: bool = False) -> tuple[Matrix, Vector]:

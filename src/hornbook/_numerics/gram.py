@@ -157,6 +157,9 @@ def _add_tile(panels: Vector, n_rows: int, first: int, panel: int, sums: Matrix)
     padded = sums.shape[1]
     at1 = first * padded + panel
     at2, at3, at4 = at1 + padded, at1 + 2 * padded, at1 + 3 * padded
+    for at in (at1, at2, at3, at4):  # The sums of wide rows outgrow the cache.
+        prefetch(sums, at)
+        prefetch(sums, at + _PANEL - 1)
     low1 = low2 = low3 = low4 = high1 = high2 = high3 = high4 = splat(0.0)
     wide, narrow = _place(0, panel), _place(0, first)
     for row in range(0, n_rows * _PANEL, _PANEL):

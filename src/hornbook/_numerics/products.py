@@ -113,7 +113,7 @@ class _Dense(NamedTuple):
                 for row in range(np.uint64(count)):
                     result[output, row] = _narrow_score(X, np.uint64(start) + row, origin, slopes)
             return
-        # Four rows and two outputs share each load. A ragged end repeats the last of either.
+        # Four rows and two outputs share each load. A ragged end repeats the last row.
         for row1 in range(0, count, 4):
             row2, row3 = min(row1 + 1, count - 1), min(row1 + 2, count - 1)
             row4 = min(row1 + 3, count - 1)
@@ -129,16 +129,17 @@ class _Dense(NamedTuple):
                 for column in range(0, width, LANES64):
                     left = width - column
                     centre = load_first(origin, column, left)
+                    cells1 = load_first(X, at1 + column, left) - centre
+                    cells2 = load_first(X, at2 + column, left) - centre
+                    cells3 = load_first(X, at3 + column, left) - centre
+                    cells4 = load_first(X, at4 + column, left) - centre
                     one = load_first(coefficients, output * stride + column, left)
-                    two = load_first(coefficients, other * stride + column, left)
-                    cells = load_first(X, at1 + column, left) - centre
-                    one1, two1 = fma(cells, one, one1), fma(cells, two, two1)
-                    cells = load_first(X, at2 + column, left) - centre
-                    one2, two2 = fma(cells, one, one2), fma(cells, two, two2)
-                    cells = load_first(X, at3 + column, left) - centre
-                    one3, two3 = fma(cells, one, one3), fma(cells, two, two3)
-                    cells = load_first(X, at4 + column, left) - centre
-                    one4, two4 = fma(cells, one, one4), fma(cells, two, two4)
+                    one1, one2 = fma(cells1, one, one1), fma(cells2, one, one2)
+                    one3, one4 = fma(cells3, one, one3), fma(cells4, one, one4)
+                    if other > output:
+                        two = load_first(coefficients, other * stride + column, left)
+                        two1, two2 = fma(cells1, two, two1), fma(cells2, two, two2)
+                        two3, two4 = fma(cells3, two, two3), fma(cells4, two, two4)
                 _put_four(result, output, row1, count, four_totals(one1, one2, one3, one4))
                 if other > output:
                     _put_four(result, other, row1, count, four_totals(two1, two2, two3, two4))

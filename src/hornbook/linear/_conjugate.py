@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from operator import iadd
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
 from hornbook._numerics.products import column_sums
 from hornbook._numerics.rows import Block, RowSource
@@ -59,23 +60,25 @@ def _descend(
     """Return the slopes, the number of steps, and the share of `cross` left unmet."""
     unit_free = _ratio(np.ones(len(diagonal)), diagonal + alpha)
     # Without a penalty, scaling the columns would change which solution has the least norm.
-    scaling = unit_free if alpha else 1.0
+    direction = cross * (unit_free if alpha else 1.0)
     slopes, unmet = np.zeros(cross.shape), cross.copy()
-    direction = unmet * scaling
     size, initial = np.vecdot(unmet, direction), np.vecdot(unmet, unmet * unit_free)
     left = _ratio(initial, initial)
     n_iter = 0
     while n_iter < max_iter and left.max() > tol**2:
         product, _ = gram_times(rows, centre, direction)
-        product += alpha * direction
-        length = _ratio(size, np.vecdot(direction, product)) * (left > tol**2)
-        slopes += length[:, None] * direction
-        unmet -= length[:, None] * product
-        scaled = unmet * scaling
-        size, previous = np.vecdot(unmet, scaled), size
+        if alpha:
+            product += alpha * direction
+        lengths = _ratio(size, np.vecdot(direction, product)) * (left > tol**2)
+        for target, length in enumerate(lengths):
+            daxpy(direction[target], slopes[target], a=length)
+            daxpy(product[target], unmet[target], a=-length)
+        scaled = unmet * unit_free
+        remainder = np.vecdot(unmet, scaled)
+        size, previous = remainder if alpha else np.vecdot(unmet, unmet), size
         direction *= _ratio(size, previous)[:, None]
-        direction += scaled
-        left = _ratio(size if alpha else np.vecdot(unmet, unmet * unit_free), initial)
+        direction += scaled if alpha else unmet
+        left = _ratio(remainder, initial)
         n_iter += 1
     return slopes, max(n_iter, 1), float(np.sqrt(left.max()))
 

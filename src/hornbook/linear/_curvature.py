@@ -119,7 +119,7 @@ class Curvature:
         return vector.reshape(gradient.shape)
 
     def _balance(self, vectors: Matrix) -> Matrix:
-        return vectors - vectors.mean(axis=0) if self._balanced else vectors
+        return vectors - vectors.sum(axis=0) / len(vectors) if self._balanced else vectors
 
 
 def _diagonal_inverse(loss: LogLoss, moments: Array, ridge: float) -> Callable[[Matrix], Matrix]:

@@ -51,7 +51,7 @@ def row_space(X: Array, weights: Vector, fit_intercept: bool) -> RowSpace | None
         return part @ part.T
 
     cuts = LocalRows(X.T, None, weights).cuts(1 + n_rows / 64, n_rows**2 // 4)
-    kernel = parallel_reduce(products, cuts, iadd)[np.ix_(spanning, spanning)]
+    kernel = parallel_reduce(products, cuts, iadd)[spanning].take(spanning, axis=1)
     require_finite(kernel)
     factor = factor_gram(kernel)
     if len(factor.null) or factor.condition > _WORST_CONDITION:

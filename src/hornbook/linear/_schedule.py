@@ -11,7 +11,7 @@ from hornbook.linear._log_loss import Bend, LogLoss
 from hornbook.linear._penalty import Penalty
 
 LARGEST_HESSIAN = 2048
-_PYTHON_NANOSECONDS = 1e5
+_PYTHON_NANOSECONDS = 4e4
 
 
 class Schedule:
