@@ -24,8 +24,14 @@ both = pytest.mark.parametrize("Model", [KMeans, KMedians])
 may_stop_short = pytest.mark.filterwarnings("ignore:.*stopped after max_iter")
 POWER = {KMeans: 2, KMedians: 1}
 
-# Rows, columns and centres that reach the plain search, one lower bound, and one for each centre.
-SHAPES = {"plain": (300, 3, 5), "narrow": (30_000, 3, 21), "wide": (2_500, 60, 18)}
+# Rows, columns and centres that reach the plain search, one lower bound, one for each centre,
+# and the search among a row's rival centres alone.
+SHAPES = {
+    "plain": (300, 3, 5),
+    "narrow": (30_000, 3, 21),
+    "wide": (2_500, 60, 18),
+    "many": (1_200, 50, 35),
+}
 shapes = pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 
 
@@ -111,6 +117,16 @@ def test_a_wild_row_that_leaves_a_cluster_leaves_no_rounding_behind(shape):
 
 
 @may_stop_short
+@pytest.mark.parametrize("n_rows", [300, 300_000])
+def test_light_rows_keep_their_mean_when_the_heavy_ones_leave_their_cluster(n_rows):
+    # The middle cluster starts with the rows at ±2, which then join those at ±3.
+    X = np.resize([-3, -2, 0.25, 2, 3], n_rows)[:, None]
+    weights = np.where(X[:, 0] == 0.25, 1e-18, default_rng(0).uniform(1, 2, n_rows))
+    model = KMeans(3, init=[[-5], [0], [5]], max_iter=2, tol=0).fit(X, sample_weight=weights)
+    assert model.cluster_centers_[1, 0] == pytest.approx(0.25, rel=1e-9)
+
+
+@may_stop_short
 @shapes
 @pytest.mark.parametrize("kind", ["smooth", "ties"])
 @both
@@ -134,6 +150,15 @@ def test_rows_of_weight_zero_attract_no_centre(Model, init, n_rows):
     X[::2] += 1e4
     model = Model(4, init=init, n_init=1, random_state=0)
     assert np.abs(model.fit(X, sample_weight=np.arange(n_rows) % 2).cluster_centers_).max() < 20
+
+
+@both
+@pytest.mark.parametrize("init", ["local-search", "k-means++", "random"])
+def test_a_centre_to_spare_does_not_go_to_a_row_of_weight_zero(Model, init):
+    X, weights = [[99], [0], [1], [0], [1]], [0, 1, 1, 1, 1]
+    with pytest.warns(ConvergenceWarning, match="distinct clusters"):
+        model = Model(3, init=init, random_state=0).fit(X, sample_weight=weights)
+    assert set(model.cluster_centers_.ravel()) == {0, 1}
 
 
 @both

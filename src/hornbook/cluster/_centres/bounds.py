@@ -20,20 +20,24 @@ from hornbook._runtime.simd import LANES32, bits, fma, load, lowest_bit, splat, 
 from hornbook._runtime.strips import STRIP_BYTES, full_like, load_strip, strip_width
 
 _MARGIN = 2.0**-21
-_GROW, _SHRINK = np.float32(1 + _MARGIN), np.float32(1 - _MARGIN)
-_TINY, _HUGE = 1e-37, 1e38
+GROW, SHRINK = np.float32(1 + _MARGIN), np.float32(1 - _MARGIN)
+TINY, HUGE = 1e-37, 1e38
+"""Just inside the range in which float32 keeps all its digits."""
+
+# Up to this many centres, the screen measures them all sooner than a few can be picked out.
+_FEW_CENTRES = 32
 
 
 @jit(inline=True)
-def rounded_up(distance: Any) -> Any:
+def _rounded_up(distance: Any) -> Any:
     """Return a float32 that is safely above a distance."""
-    return np.float32(distance * (1 + _MARGIN) + _TINY)
+    return np.float32(distance * (1 + _MARGIN) + TINY)
 
 
 @jit(inline=True)
-def rounded_down(distance: float) -> Any:
+def _rounded_down(distance: float) -> Any:
     """Return a float32 that is safely below a distance; zero if that is NaN."""
-    return np.float32(min(distance, _HUGE) * (1 - _MARGIN) if distance > _TINY else 0.0)
+    return np.float32(min(distance, HUGE) * (1 - _MARGIN) if distance > TINY else 0.0)
 
 
 class Bounds(NamedTuple):
@@ -64,11 +68,30 @@ class Bounds(NamedTuple):
 def _set_exactly(bounds: Bounds, rows: Indices, least: Vector, second: Vector) -> None:
     _, upper, lower = bounds
     for place, row in enumerate(rows):
-        upper[row] = rounded_up(least[place])
+        upper[row] = _rounded_up(least[place])
         for centre in range(lower.shape[1]):
-            lower[row, centre] = rounded_down(second[place])
+            lower[row, centre] = _rounded_down(second[place])
         if lower.shape[1] > 1:
-            lower[row, bounds.labels[row]] = rounded_down(least[place])
+            lower[row, bounds.labels[row]] = _rounded_down(least[place])
+
+
+class _Copies(NamedTuple):
+    """The centres, rounded to the dtype of the rows and padded to whole strips."""
+
+    centres: Array
+    blur: Vector
+    """With `slack` times the distance, a bound on the error of a distance from each copy."""
+    slack: float
+
+    @classmethod
+    def of(cls, centres: Matrix, dtype: DTypeLike) -> "_Copies":
+        n_centres, n_columns = centres.shape
+        copies = _padded_zeros(n_centres, n_columns, dtype)
+        copies[:, :n_columns] = centres
+        underflow = math.sqrt(n_columns * np.finfo(copies.dtype).tiny)
+        blur = 2 * _lengths(copies[:, :n_columns] - centres) + underflow
+        n_additions = copies.shape[1] // strip_width(dtype) + 6  # In a lane, then across lanes.
+        return cls(copies, blur, rounding_slack(n_additions, dtype))
 
 
 class Move(NamedTuple):
@@ -76,23 +99,14 @@ class Move(NamedTuple):
 
     drift: Array
     """A bound on how far each has moved."""
-    copies: Array
-    """The centres, rounded to the dtype of the rows and padded to whole strips."""
-    blur: Vector
-    """With `slack` times the distance, a bound on the error of a distance from each copy."""
-    slack: float
+    copies: _Copies | None
+    """For measuring a row against just its rival centres, where that pays."""
 
     @classmethod
-    def of(cls, before: Matrix, after: Matrix, dtype: DTypeLike) -> "Move":
+    def of(cls, before: Matrix, after: Matrix, bounds: Bounds, dtype: DTypeLike) -> "Move":
         """Measure a step."""
-        n_centres, n_columns = after.shape
-        copies = _padded_zeros(n_centres, n_columns, dtype)
-        copies[:, :n_columns] = after
-        underflow = math.sqrt(n_columns * np.finfo(copies.dtype).tiny)
-        blur = 2 * _lengths(copies[:, :n_columns] - after) + underflow
-        drift = rounded_up(_lengths(after - before))
-        n_additions = copies.shape[1] // strip_width(dtype) + 6  # In a lane, then across lanes.
-        return cls(drift, copies, blur, rounding_slack(n_additions, dtype))
+        copies = _Copies.of(after, dtype) if bounds.lower.shape[1] > _FEW_CENTRES else None
+        return cls(_rounded_up(_lengths(after - before)), copies)
 
 
 def _padded_zeros(n_rows: int, n_columns: int, dtype: DTypeLike) -> Array:
@@ -108,10 +122,11 @@ def _lengths(vectors: Matrix) -> Vector:
 def doubtful_rows(X: Array, move: Move, bounds: Bounds) -> Indices:
     """Carry the bounds over to the moved centres, and return the rows that need a search."""
     rows = np.empty(len(X), np.int32)
-    if bounds.lower.shape[1] == 1:
-        return rows[: _carry_one(move.drift, bounds, rows)]
-    rows = rows[: _carry_each(move.drift, bounds, rows)]
-    return rows[: _settle(X, move, bounds, rows, _padded_zeros(1, X.shape[1], X.dtype)[0])]
+    carry = _carry_one if bounds.lower.shape[1] == 1 else _carry_each
+    rows = rows[: carry(move.drift, bounds, rows)]
+    if move.copies is None:
+        return rows
+    return rows[: _settle(X, move.copies, bounds, rows, _padded_zeros(1, X.shape[1], X.dtype)[0])]
 
 
 @jit(allocates=False)
@@ -125,8 +140,8 @@ def _carry_one(drift: Array, bounds: Bounds, doubtful: Indices) -> int:
     n_doubtful = 0
     for row in range(len(labels)):
         label = labels[row]
-        own = (upper[row] + drift[np.uint64(label)]) * _GROW
-        others = (lower[row, 0] - (next_most if label == fastest else most)) * _SHRINK
+        own = (upper[row] + drift[np.uint64(label)]) * GROW
+        others = (lower[row, 0] - (next_most if label == fastest else most)) * SHRINK
         upper[row], lower[row, 0] = own, others
         doubtful[np.uint64(n_doubtful)] = row
         n_doubtful += not own < others
@@ -139,10 +154,10 @@ def _carry_each(drift: Array, bounds: Bounds, doubtful: Indices) -> int:
     n_doubtful = 0
     for row in range(len(labels)):
         label = np.uint64(labels[row])
-        own = upper[row] = (upper[row] + drift[label]) * _GROW
+        own = upper[row] = (upper[row] + drift[label]) * GROW
         n_clear = np.int32(0)
         for centre in range(len(drift)):
-            other = lower[row, centre] = (lower[row, centre] - drift[centre]) * _SHRINK
+            other = lower[row, centre] = (lower[row, centre] - drift[centre]) * SHRINK
             n_clear = np.int32(n_clear + (own < other))
         doubtful[np.uint64(n_doubtful)] = row
         n_doubtful += int(n_clear) < len(drift) - 1
@@ -167,11 +182,11 @@ def _squared_distance(values: Array, copies: Array, centre: int) -> Any:
 
 
 @jit(inline=True)
-def _bracket(squared_distance: float, move: Move, centre: int) -> tuple[Any, Any]:
+def _bracket(squared_distance: float, copies: _Copies, centre: int) -> tuple[Any, Any]:
     """Return a lower and an upper bound on a distance that was measured from a centre's copy."""
     distance = math.sqrt(squared_distance)
-    error = move.slack * distance + move.blur[centre]
-    return rounded_down(distance - error), rounded_up(distance + error)
+    error = copies.slack * distance + copies.blur[centre]
+    return _rounded_down(distance - error), _rounded_up(distance + error)
 
 
 @jit(inline=True)
@@ -191,11 +206,11 @@ def _list_rivals(lower: Array, row: int, reach: Any, rivals: Indices) -> int:
 
 
 @jit
-def _settle(X: Array, move: Move, bounds: Bounds, doubtful: Indices, values: Array) -> int:
+def _settle(X: Array, copies: _Copies, bounds: Bounds, doubtful: Indices, values: Array) -> int:
     """Label the rows whose centre has few rivals by measuring just those. Keep the rest listed."""
     labels, upper, lower = bounds
-    copies = move.copies
-    rivals, squares = np.empty(len(copies), np.intp), np.empty(len(copies))
+    centres = copies.centres
+    rivals, squares = np.empty(len(centres), np.intp), np.empty(len(centres))
     n_doubtful = 0
     for place in range(len(doubtful)):
         row = doubtful[place]
@@ -203,16 +218,16 @@ def _settle(X: Array, move: Move, bounds: Bounds, doubtful: Indices, values: Arr
         for column in range(X.shape[1]):
             values[column] = X[np.uint64(row), column]
         prefetch_row(X, doubtful[min(place + 2, len(doubtful) - 1)])
-        floor, reach = _bracket(_squared_distance(values, copies, label), move, label)
+        floor, reach = _bracket(_squared_distance(values, centres, label), copies, label)
         lower[row, label] = np.inf
         n_rivals = _list_rivals(lower, row, reach, rivals)
         lower[row, label] = floor
         # Past this many, it is quicker for the screen to measure all the centres.
-        is_settled = n_rivals <= len(copies) // 3 + 4 and reach < np.inf
+        is_settled = n_rivals <= len(centres) // 3 + 4 and reach < np.inf
         for rival in range(n_rivals if is_settled else 0):
-            squares[rival] = _squared_distance(values, copies, rivals[rival])
+            squares[rival] = _squared_distance(values, centres, rivals[rival])
         for rival in range(n_rivals if is_settled else 0):
-            low, high = _bracket(squares[rival], move, rivals[rival])
+            low, high = _bracket(squares[rival], copies, rivals[rival])
             lower[row, rivals[rival]] = low
             if high < floor:
                 labels[row], floor, reach = rivals[rival], low, high

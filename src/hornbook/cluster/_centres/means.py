@@ -21,8 +21,9 @@ from hornbook.cluster._centres.lloyd import Partition, Step
 from hornbook.cluster._centres.nearest import SQUARED, nearest
 from hornbook.cluster._centres.screening import Screen, relabel, worth_screening
 
-# A tally has a row for each cluster: the weighted sum of the gaps, and then these three.
-_SQUARES, _WEIGHT, _COUNT = -3, -2, -1
+# A tally has a row for each cluster: the weighted sum of the gaps, and then these.
+_SQUARES, _WEIGHT, _COUNT, _LOST_SQUARES, _LOST_WEIGHT = _TOTALS = range(-5, 0)
+_N_TOTALS = len(_TOTALS)
 _NO_LABELS: Indices = np.empty(0, np.int32)
 _WIDE = 48
 _MAPPED_BOUNDS_BYTES = 1 << 27
@@ -30,21 +31,25 @@ _MAPPED_BOUNDS_BYTES = 1 << 27
 
 @jit(inline=True, sums=True)
 def _enter(tally: Matrix, anchors: Matrix, label: int, X: Array, row: int, weight: float) -> None:
-    cluster, n_columns = np.uint64(label), np.uint64(X.shape[1])
+    """Add a row to a cluster or, with its weight negated, take it out."""
+    cluster = np.uint64(label)
     squares = 0.0
     for column in range(X.shape[1]):
         gap = X[row, column] - anchors[cluster, column]
         tally[cluster, column] += weight * gap
         squares += gap * gap
-    tally[cluster, n_columns] += weight * squares
-    tally[cluster, n_columns + np.uint64(1)] += weight
-    tally[cluster, n_columns + np.uint64(2)] += 1.0 if weight > 0 else -1.0
+    tally[cluster, _SQUARES] += weight * squares
+    tally[cluster, _WEIGHT] += weight
+    tally[cluster, _COUNT] += 1.0 if weight > 0 else -1.0
+    if weight < 0:
+        tally[cluster, _LOST_SQUARES] -= weight * squares
+        tally[cluster, _LOST_WEIGHT] -= weight
 
 
 @jit(sums=True)
 def _tally(X: Array, weights: Vector, before: Indices, labels: Indices, anchors: Matrix) -> Matrix:
     """Return the change in the tally from the labels `before`; with none, the whole tally."""
-    tally = np.zeros((len(anchors), X.shape[1] + 3))
+    tally = np.zeros((len(anchors), X.shape[1] + _N_TOTALS))
     for row in range(len(X)):
         if (len(before) and before[row] == labels[row]) or weights[row] == 0:
             continue
@@ -54,30 +59,39 @@ def _tally(X: Array, weights: Vector, before: Indices, labels: Indices, anchors:
     return tally
 
 
-@jit
-def _read(tally: Matrix, anchors: Matrix, centres: Matrix, sizes: Vector, means: Matrix) -> float:
-    """Fill in the clusters' `sizes` and `means`, and return their cost at the `centres`."""
-    cost = 0.0
+@jit(allocates=False)
+def _read(
+    tally: Matrix, anchors: Matrix, centres: Matrix, sizes: Vector, means: Matrix
+) -> tuple[float, bool]:
+    """Fill in the clusters' `sizes` and `means`, and return their cost at the `centres`.
+
+    Also say if the tally is worn: rounded at sizes so large that what is left lacks digits.
+    """
+    cost = all_squares = 0.0
+    is_worn = False
     for cluster in range(len(tally)):
         size = tally[cluster, _WEIGHT]
+        all_squares += tally[cluster, _SQUARES] + tally[cluster, _LOST_SQUARES]
+        is_worn |= tally[cluster, _COUNT] > 0 and size < tally[cluster, _LOST_WEIGHT] / 1024
         if tally[cluster, _COUNT] > 0 and size > 0:
             sizes[cluster] = size
             cost += tally[cluster, _SQUARES]
             for column in range(centres.shape[1]):
+                offset = centres[cluster, column] - anchors[cluster, column]
+                cost += offset * (size * offset - 2 * tally[cluster, column])
+            for column in range(centres.shape[1]):
                 anchor, gaps = anchors[cluster, column], tally[cluster, column]
-                offset, shift = centres[cluster, column] - anchor, gaps / size
-                cost += offset * (size * offset - 2 * gaps)
                 # Whichever form rounds just once on whole numbers, so that ties stay ties.
-                is_small = abs(shift) < 1e-6 * abs(anchor)
-                means[cluster, column] = (
-                    anchor + shift if is_small else (size * anchor + gaps) / size
-                )
-    return cost
+                whole = 0.0 if abs(gaps) < 1e-6 * size * abs(anchor) else anchor
+                means[cluster, column] = (anchor - whole) + (size * whole + gaps) / size
+    return cost, is_worn or cost < all_squares / 64
 
 
-def _step(tally: Matrix, anchors: Matrix, centres: Matrix) -> Step:
+def _step(tally: Matrix, anchors: Matrix, centres: Matrix) -> tuple[Step, bool]:
+    """Return what a tally says, and whether it is worn and must be counted afresh."""
     sizes, means = np.zeros(len(centres)), centres.copy()
-    return Step(_read(tally, anchors, centres, sizes, means), sizes, means)
+    cost, is_worn = _read(tally, anchors, centres, sizes, means)
+    return Step(cost, sizes, means), is_worn
 
 
 def _anchors_near(centres: Matrix, mean_cost: float) -> Matrix:
@@ -89,7 +103,7 @@ def _anchors_near(centres: Matrix, mean_cost: float) -> Matrix:
 
 
 class PackedMeans:
-    """A partition of rows so few that it is quickest to search and count them all each step."""
+    """A partition of rows so few that it is quickest to search them all each step."""
 
     metric = SQUARED
 
@@ -99,14 +113,22 @@ class PackedMeans:
         self.panels = pack(X)
         self.rows: RowSource = rows_of(self._X, self._weights, 1)
         self.labels = _NO_LABELS
+        self._tally = self._anchors = np.empty((0, 0))
 
     def assign(self, centres: Matrix) -> Step:
         """Give each row to its nearest centre."""
-        self.labels, costs, _ = nearest(SQUARED, self.panels, len(self._X), centres)
-        cost = float(costs.dot(self._weights))
-        anchors = _anchors_near(centres, cost / self._total_weight)
-        tally = _tally(self._X, self._weights, _NO_LABELS, self.labels, anchors)
-        return Step(cost, *_step(tally, anchors, centres)[1:])
+        X, weights, before = self._X, self._weights, self.labels
+        self.labels, costs, _ = nearest(SQUARED, self.panels, len(X), centres)
+        cost = float(costs.dot(weights))
+        if len(centres) == len(self._tally):
+            self._tally += _tally(X, weights, before, self.labels, self._anchors)
+            step, is_worn = _step(self._tally, self._anchors, centres)
+            if not is_worn:
+                return Step(cost, step.sizes, step.better_centres)
+        self._anchors = _anchors_near(centres, cost / self._total_weight)
+        self._tally = _tally(X, weights, _NO_LABELS, self.labels, self._anchors)
+        step, _ = _step(self._tally, self._anchors, centres)
+        return Step(cost, step.sizes, step.better_centres)
 
 
 class _Pass(NamedTuple):
@@ -142,7 +164,7 @@ class BlockMeans:
     def __init__(self, rows: RowSource, keep_bounds: bool = False) -> None:
         self.rows, self._keep_bounds = rows, keep_bounds
         self._bounds: Bounds | None = None
-        self._centres = np.empty((0, 0))
+        self._centres = self._tally = self._anchors = np.empty((0, 0))
 
     @property
     def labels(self) -> Indices | None:
@@ -157,24 +179,19 @@ class BlockMeans:
             if self._keep_bounds:
                 n_rows, n_columns = self.rows.shape
                 self._bounds = Bounds.unknown(n_rows, _n_lower_bounds(n_columns, len(centres)))
-        step = self._pass(centres, is_recount=is_new or not self._keep_bounds)
-        if step.cost < self._largest_squares / 64:
-            # The sums were rounded at a size that would now cost digits: count afresh.
+        step, is_worn = self._pass(centres, is_recount=is_new or not self._keep_bounds)
+        if is_worn:
             self._anchors = _anchors_near(centres, step.cost / step.sizes.sum())
-            step = self._pass(centres, is_recount=True)
+            step, _ = self._pass(centres, is_recount=True)
         return step
 
-    def _pass(self, centres: Matrix, is_recount: bool) -> Step:
+    def _pass(self, centres: Matrix, is_recount: bool) -> tuple[Step, bool]:
         move = None
-        if self._keep_bounds and len(centres) == len(self._centres):
-            move = Move.of(self._centres, centres, cast(LocalRows, self.rows).dtype)
+        if self._bounds and len(centres) == len(self._centres):
+            move = Move.of(self._centres, centres, self._bounds, cast(LocalRows, self.rows).dtype)
         task = _Pass(Screen.of(centres), self._anchors, self._bounds, move, is_recount)
         tally = self.rows.reduce(_assign_block, operator.iadd, task)
-        if is_recount:
-            self._tally, self._largest_squares = tally, 0.0
-        else:
-            self._tally += tally
-        self._largest_squares = max(self._largest_squares, self._tally[:, _SQUARES].sum())
+        self._tally = tally if is_recount else self._tally + tally
         self._centres = centres
         return _step(self._tally, self._anchors, centres)
 

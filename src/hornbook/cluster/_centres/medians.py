@@ -7,6 +7,7 @@ the two middle values of an even number, the median is its midpoint.
 
 import numpy as np
 
+from hornbook._numerics.columns import ROW, Columns
 from hornbook._numerics.rows import LocalRows, RowSource
 from hornbook._numerics.tile import pack
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
@@ -24,8 +25,8 @@ def _sweep(
     # Sums of weights in another order round differently, so "half" is a narrow band.
     lower_half, upper_half = sizes * (0.5 - 1e-13), sizes * (0.5 + 1e-13)
     passed = np.zeros(len(sizes))
-    for place in range(len(order)):
-        row = np.uint64(order[place])
+    for place in range(len(values)):
+        row = np.uint64(order[place] & ROW)
         cluster = np.uint64(labels[row])
         before = passed[cluster]
         after = before + (weights[row] if len(weights) else 1.0)
@@ -48,13 +49,9 @@ class Medians:
         self._unequal_weights = self._weights[: 0 if (self._weights == 1).all() else None]
         self._columns = frozen(X.T)
         self._column_blocks = blocks(X.shape[1], 4 * len(X))
-        self._orders = np.empty(self._columns.shape, np.int32)
-        parallel_map(self._sort, self._column_blocks)
+        self._orders = Columns(X, None).sorted_entries()
         self.rows: RowSource = LocalRows(X, None, weights)
         self.labels: Indices = np.empty(0, np.int32)
-
-    def _sort(self, columns: slice) -> None:
-        self._orders[columns] = self._columns[columns].argsort()
 
     def assign(self, centres: Matrix) -> Step:
         """Give each row to its nearest centre."""

@@ -7,7 +7,7 @@ those that overflow, go to the exact search.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,11 @@ from hornbook._numerics.products import middle
 from hornbook._numerics.tile import Product, empty_panels, pack, rounding_slack
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
-from hornbook._runtime.simd import fma, store
-from hornbook._runtime.strips import STRIP32, load_strip, spread
+from hornbook._runtime.simd import bits, fma, maximum, minimum, sqrt, store
+from hornbook._runtime.strips import STRIP32, full_like, load_strip, spread
 from hornbook._runtime.threads import blocks, parallel_map
 from hornbook._runtime.transpose import SIDE, load_centred, store_transposed
-from hornbook.cluster._centres.bounds import Bounds, prefetch_row, rounded_down, rounded_up
+from hornbook.cluster._centres.bounds import GROW, HUGE, SHRINK, TINY, Bounds, prefetch_row
 from hornbook.cluster._centres.nearest import (
     SQUARED,
     Metric,
@@ -32,6 +32,8 @@ from hornbook.cluster._centres.nearest import (
 # Covers whatever underflows in float32, once the centres are scaled to about 1.
 _UNDERFLOW = 1e-30
 _PREFETCHED_COLUMNS = 64
+# The rows of a scratch matrix that has a column for each lane. More lower bounds may follow.
+_LABEL, _CENTRE_NORM, _UPPER, _LOWER = range(4)
 
 
 class Screen(NamedTuple):
@@ -48,8 +50,8 @@ class Screen(NamedTuple):
     def of(cls, centres: Matrix) -> "Screen":
         """Prepare the centres, about an origin that a few far ones cannot drag away."""
         n_centres, n_columns = centres.shape
-        # Twice the tile's own, since the norm of the centre is rounded inside the sum too.
-        slack = 2 * rounding_slack(n_columns)
+        # Twice the tile's own, since the centre's norm and the bounds are rounded too.
+        slack = 2 * rounding_slack(n_columns + 4)
         origin = middle(centres, np.ones(n_centres))
         centred = centres - origin
         scale = math.ldexp(1.0, -max(-500, math.frexp(np.abs(centred).max())[1]))
@@ -80,45 +82,70 @@ def _gather(X: Array, rows: Indices, screen: Screen, panel: Array) -> None:
             panel[0, column, place] = (X[np.uint64(rows[place]), column] - origin[column]) * scale
 
 
+@jit(inline=True)
+def _at_most(squares: Any, screen: Screen) -> Any:
+    """Turn a strip of scaled squares into distances, rounded up."""
+    unit = full_like(squares, max(1 / screen.scale, TINY) * GROW)
+    return fma(sqrt(squares), unit, full_like(squares, TINY))
+
+
+@jit(inline=True)
+def _at_least(squares: Any, screen: Screen) -> Any:
+    """Turn a strip of scaled squares into distances, rounded down."""
+    unit = full_like(
+        squares, min(1 / screen.scale, HUGE) * SHRINK if screen.scale < 1 / TINY else 0.0
+    )
+    distances = sqrt(maximum(squares, full_like(squares, 0))) * unit
+    return minimum(distances, full_like(squares, HUGE)) - full_like(squares, TINY)
+
+
+@jit(inline=True)
+def _bound_panel(panel: Array, screen: Screen, found: Array) -> int:
+    """Fill in what is `found` of each row of a panel. Return a bit for each proved label."""
+    points, n_columns, every = screen.points, len(screen.origin), found[_LOWER + 1 :]
+    norms = zero = spread(np.float32(0))
+    for column in range(n_columns):
+        values = load_strip(panel, column * STRIP32)
+        norms = fma(values, values, norms)
+    best, least, second = two_least(Product(), panel, 0, points, zero, every)
+    store(found, _LABEL * STRIP32, best)
+    for place in range(STRIP32):
+        found[_CENTRE_NORM, place] = points[np.uint32(found[_LABEL, place]), n_columns]
+
+    slack, underflow = full_like(zero, screen.slack), full_like(zero, _UNDERFLOW)
+    floor = norms - fma(slack, norms, underflow)
+    error = fma(slack, norms + load_strip(found, _CENTRE_NORM * STRIP32), underflow)
+    own, others = fma(full_like(zero, 3), error, floor + least), floor + second
+    store(found, _UPPER * STRIP32, _at_most(own, screen))
+    store(found, _LOWER * STRIP32, _at_least(others, screen))
+    for at in range(0, every.size, STRIP32):
+        store(every, at, _at_least(floor + load_strip(every, at), screen))
+    return bits(own < others)
+
+
 @jit(allocates=False)
 def _screen(
     X: Array, rows: Indices, screen: Screen, bounds: Bounds, panel: Array, found: Array
 ) -> int:
     """Label and bound the `rows`. List the unproved ones first in `rows`, and count them."""
     labels, upper, lower = bounds
-    points, slack, unit = screen.points, screen.slack, 1 / screen.scale
-    n_columns = X.shape[1]
-    zero = spread(np.float32(0))
-    every = found[4:]
     n_unproved = 0
     for first in range(0, len(rows), STRIP32):
         batch = rows[first : first + STRIP32]
         _gather(X, batch, screen, panel)
-        if n_columns <= _PREFETCHED_COLUMNS:
+        if X.shape[1] <= _PREFETCHED_COLUMNS and 2 * len(rows) < len(X):
             for coming in rows[first + STRIP32 : first + 2 * STRIP32]:
                 prefetch_row(X, coming)
-        norms = zero
-        for column in range(n_columns):
-            values = load_strip(panel, column * STRIP32)
-            norms = fma(values, values, norms)
-        best, least, second = two_least(Product(), panel, 0, points, zero, every)
-        store(found, 0, best)
-        store(found, STRIP32, least)
-        store(found, 2 * STRIP32, second)
-        store(found, 3 * STRIP32, norms)
+        proved = _bound_panel(panel, screen, found)
         for place in range(len(batch)):
-            row, label = np.uint32(batch[place]), np.uint32(found[0, place])
-            norm = found[3, place]
-            floor = (1 - slack) * norm - _UNDERFLOW
-            error = 3 * (slack * (norm + points[label, n_columns]) + _UNDERFLOW)
-            at_most, others_at_least = floor + found[1, place] + error, floor + found[2, place]
-            labels[row] = label
-            upper[row] = rounded_up(math.sqrt(at_most) * unit)
-            lower[row, 0] = rounded_down(math.sqrt(others_at_least) * unit)
-            for centre in range(len(every)):
-                lower[row, centre] = rounded_down(math.sqrt(floor + every[centre, place]) * unit)
-            rows[np.uint64(n_unproved)] = row
-            n_unproved += not at_most < others_at_least
+            row = np.uint32(batch[place])
+            labels[row], upper[row] = np.int32(found[_LABEL, place]), found[_UPPER, place]
+            lower[row, 0] = found[_LOWER, place]
+            for centre in range(len(found) - _LOWER - 1):
+                lower[row, centre] = found[np.uint64(_LOWER + 1 + centre), place]
+            if not (proved >> place) & 1:
+                rows[np.uint64(n_unproved)] = row
+                n_unproved += 1
     return n_unproved
 
 
@@ -127,7 +154,7 @@ def relabel(X: Array, rows: Indices, screen: Screen, bounds: Bounds) -> None:
     panel = empty_panels(1, X.shape[1] + 1, np.float32)
     panel.fill(1)  # The last column picks up the centre's norm.
     n_lower = bounds.lower.shape[1]
-    found = np.empty((4 + (n_lower if n_lower > 1 else 0), STRIP32), np.float32)
+    found = np.empty((_LOWER + 1 + (n_lower if n_lower > 1 else 0), STRIP32), np.float32)
     unproved = rows[: _screen(X, rows, screen, bounds, panel, found)]
     if len(unproved):
         exact = _exactly(SQUARED, X[unproved], screen.centres)

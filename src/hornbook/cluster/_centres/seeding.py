@@ -36,6 +36,8 @@ def _draw(shares: Vector, weights: Vector, costs: Vector, chance: float) -> int:
         if running <= goal and weights[row] * costs[row] > 0:
             running += weights[row] * costs[row]
             chosen = row
+    while weights[chosen] == 0 and chosen < len(weights) - 1:  # No row has any cost left.
+        chosen += 1
     return chosen
 
 
