@@ -21,9 +21,8 @@ class Cholesky(NamedTuple):
         """Return the solution for a vector, or for each row of a matrix."""
         scaled = right * self.scale
         if right.ndim == 1:  # LAPACK would first repack the triangle, as for many vectors.
-            return (
-                blas.dtrsv(self.triangle, blas.dtrsv(self.triangle, scaled, trans=1)) * self.scale
-            )
+            halfway = blas.dtrsv(self.triangle, scaled, trans=1)
+            return blas.dtrsv(self.triangle, halfway) * self.scale
         return lapack.dpotrs(self.triangle, scaled.T)[0].T * self.scale
 
 

@@ -92,10 +92,9 @@ def _at_most(squares: Any, screen: Screen) -> Any:
 @jit(inline=True)
 def _at_least(squares: Any, screen: Screen) -> Any:
     """Turn a strip of scaled squares into distances, rounded down."""
-    unit = full_like(
-        squares, min(1 / screen.scale, HUGE) * SHRINK if screen.scale < 1 / TINY else 0.0
-    )
-    distances = sqrt(maximum(squares, full_like(squares, 0))) * unit
+    unit = 1 / screen.scale
+    unit = min(unit, HUGE) * SHRINK if unit > TINY else 0.0
+    distances = sqrt(maximum(squares, full_like(squares, 0))) * full_like(squares, unit)
     return minimum(distances, full_like(squares, HUGE)) - full_like(squares, TINY)
 
 
