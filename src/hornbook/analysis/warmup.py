@@ -138,7 +138,7 @@ def _centres() -> None:
     for X in _tables(_SMALL, (30_000, 4), (4000, 128)):
         for learner in (hornbook.KMeans, hornbook.KMedians):
             # Whole numbers tie, and ties call for the exact kernels.
-            _rehearse(learner(16, max_iter=3, random_state=0), X.round()).score(X)
+            _rehearse(learner(40, max_iter=3, random_state=0), X.round()).score(X)
 
 
 def _linkages() -> None:
@@ -146,9 +146,8 @@ def _linkages() -> None:
         if method != "ward" or metric == "euclidean":
             large = (_NARROW, (2500, 20)) if method in ("ward", "single") else ()
             for X in _tables(_SMALL, _WIDE, *large):
-                hornbook.AgglomerativeClustering(linkage=method, metric=metric).fit(X).predict(
-                    X[:9]
-                )
+                model = hornbook.AgglomerativeClustering(linkage=method, metric=metric)
+                model.fit(X).predict(X[:9])
 
 
 def _sequences() -> None:
