@@ -24,7 +24,7 @@ class Schedule:
         extra = loss.nanoseconds(Bend.FULL) - plain + size**3 / 100 + 5 * size**2
         self._price = extra / (plain + _PYTHON_NANOSECONDS)
         # Only a smooth, penalised fit does well without the Hessian.
-        self._is_cheap = self._price < (3 if penalty.ridge and not penalty.lasso else 8)
+        self._is_cheap = self._price < (2 if penalty.ridge and not penalty.lasso else 8)
         if penalty.lasso:
             # Proximal steps cannot share a Hessian, so the first commits a fit to several.
             self._price *= 5

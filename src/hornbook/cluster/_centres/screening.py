@@ -32,7 +32,7 @@ from hornbook.cluster._centres.nearest import (
 # Covers whatever underflows in float32, once the centres are scaled to about 1.
 _UNDERFLOW = 1e-30
 _PREFETCHED_COLUMNS = 64
-# The rows of a scratch matrix that has a column for each lane. More lower bounds may follow.
+# The rows of `found`, which has a column for each lane. A bound for each centre may follow.
 _LABEL, _CENTRE_NORM, _UPPER, _LOWER = range(4)
 
 
@@ -93,7 +93,7 @@ def _at_most(squares: Any, screen: Screen) -> Any:
 def _at_least(squares: Any, screen: Screen) -> Any:
     """Turn a strip of scaled squares into distances, rounded down."""
     unit = 1 / screen.scale
-    unit = min(unit, HUGE) * SHRINK if unit > TINY else 0.0
+    unit = min(unit, HUGE) * np.float64(SHRINK) if unit > TINY else 0.0
     distances = sqrt(maximum(squares, full_like(squares, 0))) * full_like(squares, unit)
     return minimum(distances, full_like(squares, HUGE)) - full_like(squares, TINY)
 
@@ -184,7 +184,7 @@ def label_rows(metric: Metric, X: Array, centres: Matrix) -> Indices:
             relabel(frozen(X[rows], X.dtype), np.arange(n_rows, dtype=np.int32), screen, bounds)
             labels[rows] = bounds.labels
 
-    row_cost = X.shape[1] / 2 + 8 + centres.size / 64
+    row_cost = X.shape[1] / 2 + 12 + centres.size / 64
     parallel_map(label, blocks(len(X), row_cost, multiple=STRIP32))
     return labels
 
