@@ -145,7 +145,7 @@ class Smoother:
             fits[block], nearest[block] = self._fit(queries, left_out[block], squared_radii, method)
 
         size = self._block_size(len(multiples), method)
-        size = max(min(size, -(-len(X) // allowed_threads())), size // TILE_ROWS)
+        size = max(min(size, -(-len(X) // allowed_threads())), size // 2)
         parallel_map(fit_block, range(0, len(X), size))
         return fits * self._size + self._offset, np.sqrt(nearest) / self._space.unit
 
