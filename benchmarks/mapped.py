@@ -16,10 +16,11 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from benchmarks.data import noisy_surface
-from hornbook import LinearRegression, LogisticRegression, Ridge
+from hornbook import GaussianNB, KMeans, LinearRegression, LogisticRegression, Ridge
 
 ROWS, COLUMNS, COPIES = 100_003, 50, 100
 LIMIT_MB = 500
+LEARNED = "coef_", "theta_", "cluster_centers_"
 
 
 def private_megabytes():
@@ -48,19 +49,25 @@ def mapped_copies(values, path):
     return np.memmap(path, values.dtype, "r", shape=(COPIES * len(values), *values.shape[1:]))
 
 
+def learned(model):
+    return next(vars(model)[name] for name in LEARNED if name in vars(model))
+
+
 def main():
     table, surface = noisy_surface(ROWS, COLUMNS)
+    steps = KMeans(8, init=table[:8], tol=1e-3)
     passed = True
     with tempfile.TemporaryDirectory() as folder:
         X = mapped_copies(table, Path(folder, "X"))
-        print(f"{X.shape[0]:,} x {X.shape[1]}, {X.nbytes / 1e9:.1f} GB")
-        for model in (LinearRegression(), Ridge(), LogisticRegression()):
+        print(f"{X.shape[0]:,} x {X.shape[1]}, {X.nbytes / 1e9:.1f} GB\n")
+        print("| learner | seconds | peak private MB | largest error |\n|---|--:|--:|--:|")
+        for model in (GaussianNB(), LinearRegression(), Ridge(), LogisticRegression(), steps):
             name = type(model).__name__
             y = (surface > 0).astype(int) if is_classifier(model) else surface
             expected = clone(model).fit(table, y, sample_weight=COPIES)
             seconds, peak = watched_fit(model, X, mapped_copies(y, Path(folder, name)))
-            error = np.abs(model.coef_ - expected.coef_).max()
-            print(f"  {name:20}{seconds:6.2f} s{peak:6.0f} MB   coefficients within {error:.0e}")
+            error = np.abs(learned(model) - learned(expected)).max()
+            print(f"| {name} | {seconds:.2f} | {peak:.0f} | {error:.0e} |", flush=True)
             passed &= peak < LIMIT_MB and error < 1e-5
     return 0 if passed else f"A fit was wrong, or took over {LIMIT_MB} MB."
 

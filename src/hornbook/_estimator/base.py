@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeAlias, TypeVar, cast
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.exceptions import NotFittedError
 
+from hornbook._estimator.on_dask import is_dask, refuse_dask
 from hornbook._estimator.parameters import N_JOBS, Rule, check_value
 from hornbook._estimator.profile import Profile
 from hornbook._estimator.state import Field, Labels, Maybe, Scalar, Sizes, require
@@ -16,9 +17,15 @@ from hornbook._runtime.threads import using_threads
 Method = TypeVar("Method", bound=Callable[..., Any])
 Setting: TypeAlias = Mapping[str, Any]
 
+# These methods, and every predict_*, treat each row of X alone and give dense results.
+_ROW_BY_ROW = ("predict", "decision_function", "transform", "apply", "kneighbors")
+
 
 def fitting(method: Method) -> Method:
-    """Run a `fit` with checked parameters, on `n_jobs` threads; if it fails, change nothing."""
+    """Run a `fit` with checked parameters, on `n_jobs` threads; if it fails, change nothing.
+
+    A Dask collection goes instead to the estimator's `_fit_collection`, if it has one.
+    """
 
     @wraps(method)
     def fit(self: "Estimator", *arguments: Any, **keywords: Any) -> Any:
@@ -26,7 +33,13 @@ def fitting(method: Method) -> Method:
         before = dict(vars(self))
         try:
             with using_threads(self.n_jobs):
-                return method(self, *arguments, **keywords)
+                if (collection := _first_dask(arguments, keywords)) is None:
+                    return method(self, *arguments, **keywords)
+                if method.__name__ != "fit" or not hasattr(self, "_fit_collection"):
+                    refuse_dask(f"{type(self).__name__}.{method.__name__}", collection)
+                from hornbook._estimator.on_dask.survey import survey
+
+                return cast(Any, self)._fit_collection(survey(self, *arguments, **keywords))
         except BaseException:
             # Half a fit would pair the new width of X with the old model's arrays.
             self.__dict__ = before
@@ -36,15 +49,30 @@ def fitting(method: Method) -> Method:
 
 
 def fitted(method: Method) -> Method:
-    """Run a method that needs a fitted estimator, on `n_jobs` threads. Not for generators."""
+    """Run a method that needs a fitted estimator, on `n_jobs` threads. Not for generators.
+
+    If it treats each row alone, it gives a lazy result for a Dask collection. A `score` sees
+    to those itself, and any other method refuses them.
+    """
+    name = method.__name__
 
     @wraps(method)
     def use(self: "Estimator", *arguments: Any, **keywords: Any) -> Any:
         self._require_fitted()
         with using_threads(self.n_jobs):
-            return method(self, *arguments, **keywords)
+            if name == "score" or (collection := _first_dask(arguments, keywords)) is None:
+                return method(self, *arguments, **keywords)
+            if name not in _ROW_BY_ROW and not name.startswith("predict_"):
+                refuse_dask(f"{type(self).__name__}.{name}", collection)
+            from hornbook._estimator.on_dask.lazy import lazily
+
+            return lazily(name, self, *arguments, **keywords)
 
     return cast(Method, use)
+
+
+def _first_dask(arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    return next(filter(is_dask, (*arguments, *keywords.values())), None)
 
 
 class Estimator(BaseEstimator):
@@ -103,6 +131,15 @@ class Estimator(BaseEstimator):
     def _restore(self) -> None:
         """Check what `_state` cannot express, and rebuild what is derived from it."""
 
+    def _score_by(self, metric: Callable[..., float], X: Any, y: Any, weights: Any) -> float:
+        """Score the predictions. From Dask, they are fetched with y and the weights, but not X."""
+        columns = [y, self.predict(X), weights]
+        if is_dask(X):
+            from hornbook._estimator.on_dask.lazy import fetched_together
+
+            columns = fetched_together(columns)
+        return metric(*columns[:2], sample_weight=columns[2])
+
     def _outputs(self, X: Array) -> Array:
         """Return what a comparison scores: see `_tuning_path`."""
         return cast(Array, self.predict(X))
@@ -130,9 +167,21 @@ class Classifier(ClassifierMixin, Estimator):
 
     classes_: Array
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the weighted share of the rows that `predict` gets right."""
+        from sklearn.metrics import accuracy_score
+
+        return self._score_by(accuracy_score, X, y, sample_weight)
+
     def _outputs(self, X: Array) -> Array:
         return cast(Array, (getattr(self, "predict_proba", None) or self.decision_function)(X))
 
 
 class Regressor(RegressorMixin, Estimator):
     """The base of the regressors."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², the share of the variance of y that `predict` explains."""
+        from sklearn.metrics import r2_score
+
+        return self._score_by(r2_score, X, y, sample_weight)

@@ -4,6 +4,8 @@ A code is the position among the column's sorted training values. A missing cell
 value not seen in training, become NaN.
 """
 
+from collections.abc import Sequence
+from functools import reduce
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -96,6 +98,13 @@ def check_mixed_rows(estimator: Any, X: Any, *, reset: bool, extend: bool = Fals
     if is_float_matrix:
         return CodedRows(X, estimator.categories_)
     return _coded(estimator, columns, len(X))
+
+
+def merged_categories(parts: Sequence[list[Array | None] | None]) -> list[Array | None] | None:
+    """Return the `categories_` of a table, from those of each of its parts."""
+    by_column = zip(*filter(None, parts), strict=True)
+    seen = [[values for values in column if values is not None] for column in by_column]
+    return [reduce(_extended, values) if values else None for values in seen] or None
 
 
 def category_counts(estimator: Any) -> Array:

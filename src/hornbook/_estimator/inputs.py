@@ -5,6 +5,7 @@ numbers takes a short cut. Everything else goes through them, for the messages t
 users know.
 """
 
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -141,7 +142,7 @@ def require_target(estimator: Any, y: Any) -> None:
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
 
 
-def check_length(name: str, values: Array, n_rows: int) -> None:
+def check_length(name: str, values: Sized, n_rows: int) -> None:
     """Refuse `values` unless there is one for each row of X."""
     if len(values) != n_rows:
         raise ValueError(

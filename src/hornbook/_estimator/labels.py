@@ -1,6 +1,7 @@
 """Class labels as codes, and class weights folded into the rows' weights."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from hornbook._estimator.inputs import check_length, check_weights, require_target
-from hornbook._runtime.arrays import Array, Vector
+from hornbook._numerics.rows import LocalRows, RowSource
+from hornbook._runtime.arrays import Array, Mask, Vector
 
 Codes = NDArray[np.int32]
 
@@ -33,6 +35,31 @@ def check_labels(estimator: Any, y: Any, sample_weight: Any, n_rows: int) -> Lab
         by_row = class_factors(estimator.class_weight, classes, totals)[codes]
         weights = check_weights(by_row if weights is None else by_row * weights, n_rows)
     return Labelled(classes, codes, weights)
+
+
+def weigh_classes(
+    estimator: Any, classes: Array, totals: Vector, rows: RowSource
+) -> tuple[Array, RowSource]:
+    """Apply `class_weight` to a source of coded rows, given each class's total weight.
+
+    Return the classes that still have weight, at least two, and the rows coded among those.
+    """
+    factors = np.ones(len(classes))
+    if estimator.class_weight is not None:
+        factors = class_factors(estimator.class_weight, classes, totals)
+    totals = totals * factors
+    require_two_classes(estimator, Labelled(classes, np.arange(len(classes), dtype="i4"), totals))
+    present = totals > 0
+    return classes[present], rows.changed(partial(_reweighed, codes_among(present), factors))
+
+
+def _reweighed(codes: Codes, factors: Vector, rows: LocalRows) -> LocalRows:
+    return rows._replace(y=codes[rows.y], weights=factors[rows.y] * rows.weights)
+
+
+def codes_among(present: Mask) -> Codes:
+    """Return each class's code among those present. Rows without weight may take any code."""
+    return (present.cumsum(dtype=np.int32) - 1).clip(0)
 
 
 def encode_labels(y: Any) -> tuple[Array, Codes]:

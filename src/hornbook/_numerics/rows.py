@@ -42,8 +42,15 @@ class RowSource(Protocol):
     def n_cells(self) -> int:
         """The number of values stored: below rows times columns if they are sparse."""
 
-    def thinned(self, step: int) -> "RowSource":
-        """Return every `step`-th row or so, as a source on which a pass is cheaper."""
+    @property
+    def extremes(self) -> Any:
+        """A matrix in memory whose columns reach the same magnitudes, for checks on range."""
+
+    def thinned(self, step: int) -> "LocalRows":
+        """Return every `step`-th row, or fewer rows that weigh about as much as those."""
+
+    def changed(self, change: Callable[["LocalRows"], "LocalRows"]) -> "RowSource":
+        """Return the rows with other targets or weights; `change` may see a part at a time."""
 
     def narrowed(self, columns: Indices) -> "RowSource":
         """Return the same rows with only the given columns."""
@@ -86,6 +93,15 @@ class LocalRows(NamedTuple):
     def n_cells(self) -> int:
         """The number of values stored."""
         return int(self.X.indptr[-1] if issparse(self.X) else self.X.shape[0] * self.X.shape[1])
+
+    @property
+    def extremes(self) -> Any:
+        """X itself."""
+        return self.X
+
+    def changed(self, change: Callable[["LocalRows"], "LocalRows"]) -> "LocalRows":
+        """Return the rows as `change` leaves them."""
+        return change(self)
 
     def thinned(self, step: int) -> "LocalRows":
         """Return every `step`-th row."""

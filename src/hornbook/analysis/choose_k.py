@@ -16,6 +16,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.utils import check_array
 
+from hornbook._estimator.on_dask import refuse_dask
 from hornbook._estimator.parameters import N_JOBS, NONE, check_value, whole
 from hornbook._runtime.arrays import Indices, Matrix
 from hornbook._runtime.threads import parallel_map, using_threads
@@ -120,6 +121,7 @@ def choose_k(
     check_value("max_rows", max_rows, whole(2))
     check_value("random_state", random_state, whole(0) | NONE)
     check_value("n_jobs", n_jobs, N_JOBS)
+    refuse_dask("choose_k", X)
     X = check_array(X, dtype=(np.float64, np.float32), ensure_min_samples=2, input_name="X")
     random = np.random.default_rng(random_state)
     rows = sample_rows(len(X), max_rows, random)

@@ -27,6 +27,7 @@ from hornbook._estimator.inputs import (
     weights_or_ones,
 )
 from hornbook._estimator.labels import class_factors, encode_labels
+from hornbook._estimator.on_dask import Collection
 from hornbook._estimator.parameters import (
     ARRAY,
     CATEGORICAL_FEATURES,
@@ -200,6 +201,10 @@ class GaussianNB(Classifier):
         """Return log P(row, class), leaving out the columns that were constant in training."""
         X = check_mixed_rows(self, X, reset=False)
         return self._by_class(X, lambda scores, _: scores)
+
+    def _fit_collection(self, data: Collection) -> Self:
+        self._adopt(tally_rows(data.rows, len(self.classes_), category_counts(self)))
+        return self
 
     def _by_class(self, X: Array, finish: Callable[[Matrix, Vector], Matrix]) -> Matrix:
         outputs = np.empty((len(X), len(self.classes_)))

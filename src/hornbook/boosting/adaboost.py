@@ -12,6 +12,7 @@ import numpy as np
 from hornbook._estimator.base import Classifier, Setting, fitted, fitting
 from hornbook._estimator.inputs import check_features, check_length, check_weights
 from hornbook._estimator.labels import Labelled, check_labels, encode_labels, require_two_classes
+from hornbook._estimator.on_dask import refuse_dask
 from hornbook._estimator.parameters import CLASS_WEIGHT, Rule, one_of, real, whole
 from hornbook._estimator.profile import Profile
 from hornbook._estimator.settings import varied
@@ -130,24 +131,29 @@ class AdaBoost(Classifier):
         self._restore()
         return self
 
+    @fitted
     def decision_function(self, X: Any) -> Array:
         """Return the weighted vote for ``classes_[1]``, or for each of several classes."""
         return _squeezed(self._votes_on(X))
 
+    @fitted
     def predict(self, X: Any) -> Array:
         """Return the class with the largest vote."""
         winners = _winners(self._votes_on(X))
         return self.classes_[winners]
 
+    @fitted
     def predict_proba(self, X: Any) -> Matrix:
         """Return 1 / (1 + exp(−2 vote)), scaled to sum to 1 over several classes."""
         return _probabilities(self._votes_on(X))
 
+    @fitted
     def predict_log_proba(self, X: Any) -> Matrix:
         """Return the logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
+    @fitted
     def margins(self, X: Any, y: Any) -> Vector:
         """Return y Σ α h / Σ |α| for each row: in [−1, 1], and negative for a mistake.
 
@@ -223,12 +229,12 @@ class AdaBoost(Classifier):
         self.training_error_bound_ = ensemble.exponential_loss[shown]
         self.intercept_ = self._steps.intercept
 
-    @fitted
     def _votes_on(self, X: Any) -> Matrix:
         return self._steps.votes(check_features(self, X, reset=False))
 
     def _staged_votes(self, X: Any) -> Iterator[Matrix]:
         self._require_fitted()
+        refuse_dask("AdaBoost.staged_*", X)
         X, stumps = check_features(self, X, reset=False), self._ensemble.stumps
         return accumulate(
             votes * stumps.at((slice(None), number)).outputs(X)

@@ -105,6 +105,7 @@ class DecisionStump(Classifier):
         stump = Stumps(*map(np.array, fields))
         return stump.outputs(check_features(self, X, reset=False)).astype(np.float64)
 
+    @fitted
     def predict(self, X: Any) -> Array:
         """Return the class on each row's side of the threshold."""
         is_second = self.decision_function(X) > 0

@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 
 from hornbook._estimator.base import Estimator, fitted, fitting
 from hornbook._estimator.inputs import check_features
+from hornbook._estimator.on_dask import refuse_dask
 from hornbook._estimator.parameters import N_JOBS, NONE, Rule, check_value, one_of, real, whole
 from hornbook._estimator.profile import Profile
 from hornbook._estimator.state import Field, Maybe, Numbers, Scalar, require
@@ -58,6 +59,7 @@ def linkage(
     check_value("method", method, _METHOD)
     check_value("metric", metric, _METRIC)
     check_value("n_jobs", n_jobs, N_JOBS)
+    refuse_dask("linkage", X)
     X = check_array(X, dtype=(np.float64, np.float32), ensure_2d=False, input_name="X")
     with using_threads(n_jobs):
         return _link(X, method, metric)

@@ -16,14 +16,15 @@ from hornbook._estimator.inputs import (
     refuse_non_finite,
     weights_or_ones,
 )
+from hornbook._estimator.on_dask import Collection, is_dask
 from hornbook._estimator.parameters import ARRAY, SEED, Rule, one_of, real, whole
 from hornbook._estimator.profile import Profile
 from hornbook._estimator.state import Field, Numbers, Record, Scalar, require
-from hornbook._numerics.moments import block_moments, merge_moments
-from hornbook._numerics.rows import Block
+from hornbook._numerics.moments import Moments, block_moments, merge_moments
+from hornbook._numerics.rows import Block, LocalRows, RowSource
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook.cluster._centres.lloyd import Partition, Solution, lloyd
-from hornbook.cluster._centres.means import mean_partition, rows_of
+from hornbook.cluster._centres.means import BlockMeans, mean_partition, rows_of
 from hornbook.cluster._centres.medians import Medians
 from hornbook.cluster._centres.nearest import (
     MANHATTAN,
@@ -91,27 +92,11 @@ class _Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres. `y` is ignored."""
         X = check_features(self, X, reset=True)
-        if len(X) < self.n_clusters:
-            raise ValueError(f"n_samples={len(X)} should be >= n_clusters={self.n_clusters}.")
         weights = weights_or_ones(check_weights(sample_weight, len(X)), len(X))
-        partition = self._partition(X, weights)
-        best, labels = None, None
-        with np.errstate(over="ignore", invalid="ignore"):
-            for start in self._starts(X, weights, partition):
-                found = lloyd(
-                    partition, start, self.max_iter, self.tol, self.empty_clusters == "drop"
-                )
-                _check_range(X, found.costs[0])
-                labels = None  # Each run overwrites the last one's.
-                if best is None or found.costs[-1] < best.costs[-1]:
-                    best, labels = found, partition.labels
-        assert best is not None
-        self.cluster_centers_, self.inertia_history_ = best.centres, np.array(best.costs)
+        best, labels = self._best_run(X, self._partition(X, weights))
         self.labels_ = label_rows(self._metric, X, best.centres) if labels is None else labels
         rows = rows_of(X, weights, self.n_clusters)._replace(y=self.labels_)
-        self.variation_ = Variation.of(rows.reduce(block_moments, merge_moments, len(best.centres)))
-        self._restore()
-        self._warn_if_short(best)
+        self._adopt(best, rows.reduce(block_moments, merge_moments, len(best.centres)))
         return self
 
     @fitted
@@ -133,15 +118,44 @@ class _Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
     @fitted
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the cost of X at the centres, so that more is better."""
-        X = check_features(self, X, reset=False)
-        weights = weights_or_ones(check_weights(sample_weight, len(X)), len(X))
-        rows = rows_of(X, weights, self.n_clusters_)
+        rows: RowSource
+        if is_dask(X):
+            from hornbook._estimator.on_dask.survey import survey
+
+            rows = survey(self, X, None, sample_weight, reset=False).rows
+        else:
+            X = check_features(self, X, reset=False)
+            weights = weights_or_ones(check_weights(sample_weight, len(X)), len(X))
+            rows = rows_of(X, weights, self.n_clusters_)
         return -rows.reduce(_block_cost, float.__add__, self._metric, self.cluster_centers_)
 
     def _partition(self, X: Array, weights: Vector) -> Partition:
         raise NotImplementedError
 
-    def _starts(self, X: Array, weights: Vector, partition: Partition) -> Iterator[Matrix]:
+    def _best_run(self, X: Any, partition: Partition) -> tuple[Solution, Indices | None]:
+        """Return the run of least cost, and its labels if the partition still holds them."""
+        if (n_rows := partition.rows.shape[0]) < self.n_clusters:
+            raise ValueError(f"n_samples={n_rows} should be >= n_clusters={self.n_clusters}.")
+        best, labels = None, None
+        with np.errstate(over="ignore", invalid="ignore"):
+            for start in self._starts(X, partition):
+                found = lloyd(
+                    partition, start, self.max_iter, self.tol, self.empty_clusters == "drop"
+                )
+                _check_range(partition.rows.extremes, found.costs[0])
+                labels = None  # Each run overwrites the last one's.
+                if best is None or found.costs[-1] < best.costs[-1]:
+                    best, labels = found, partition.labels
+        assert best is not None
+        return best, labels
+
+    def _adopt(self, best: Solution, clusters: Moments) -> None:
+        self.cluster_centers_, self.inertia_history_ = best.centres, np.array(best.costs)
+        self.variation_ = Variation.of(clusters)
+        self._restore()
+        self._warn_if_short(best)
+
+    def _starts(self, X: Any, partition: Partition) -> Iterator[Matrix]:
         """Yield the starting centres of each run."""
         count, n_runs = self.n_clusters, self.n_init
         if not (isinstance(self.init, str) or callable(self.init)):
@@ -155,9 +169,12 @@ class _Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
                 yield self._checked_start(self.init(X, count, random_state=state))
             return
 
-        random = _generator(self.random_state)
-        if len(X) > 2 * sample_size(X.shape[1], count):
-            X, weights = stand_in(partition.rows, self._metric, count, random)
+        random, rows = _generator(self.random_state), partition.rows
+        if is_large := rows.shape[0] > 2 * sample_size(rows.shape[1], count):
+            X, weights = stand_in(rows, self._metric, count, random)
+        else:  # So few rows are their own sample.
+            X, _, weights, *_ = rows.thinned(1)
+        if is_large or not isinstance(rows, LocalRows):
             partition = self._partition(X, weights)
         seeder = Seeder(self._metric, X, weights, random, partition.panels)
         for _ in range(n_runs):
@@ -193,7 +210,7 @@ class _Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
             )
         else:
             return
-        warnings.warn(problem, ConvergenceWarning, stacklevel=4)
+        warnings.warn(problem, ConvergenceWarning, stacklevel=5)
 
     def _restore(self) -> None:
         centres, history = self.cluster_centers_, self.inertia_history_
@@ -238,6 +255,7 @@ class KMeans(_Centres):
     n_clusters_ : int
         Less than `n_clusters` if some were dropped.
     labels_ : ndarray of shape (n_samples,)
+        A lazy Dask array if X is a Dask collection.
     inertia_ : float
         J.
     inertia_history_ : ndarray of shape (n_iter_ + 1,)
@@ -265,6 +283,13 @@ class KMeans(_Centres):
 
     def _partition(self, X: Array, weights: Vector) -> Partition:
         return mean_partition(X, weights, self.n_clusters)
+
+    def _fit_collection(self, data: Collection) -> Self:
+        best, _ = self._best_run(data.X, BlockMeans(data.rows))
+        self._adopt(best, data.rows.reduce(_block_clusters, merge_moments, best.centres))
+        self.__dict__.pop("labels_", None)  # An earlier fit's would travel with the model.
+        self.labels_ = self.predict(data.X)
+        return self
 
 
 class KMedians(_Centres):
@@ -301,6 +326,10 @@ def _check_range(X: Array, cost: float) -> None:
     refuse_overflow(cost)
     if cost < 1e-290 and 0 < max(float(X.max()), -float(X.min())) < 1e-140:
         raise ValueError("The distances in X underflow float64. Rescale X first.")
+
+
+def _block_clusters(block: Block, centres: Matrix) -> Moments:
+    return block_moments(block._replace(y=label_rows(SQUARED, block.X, centres)), len(centres))
 
 
 def _block_cost(block: Block, metric: Metric, centres: Matrix) -> float:

@@ -11,16 +11,17 @@ from sklearn.exceptions import ConvergenceWarning
 
 from hornbook._estimator.base import Classifier, Setting, fitted, fitting
 from hornbook._estimator.inputs import check_features, weights_or_ones
-from hornbook._estimator.labels import check_labels, require_two_classes
+from hornbook._estimator.labels import check_labels, codes_among, require_two_classes, weigh_classes
+from hornbook._estimator.on_dask import Collection
 from hornbook._estimator.parameters import CLASS_WEIGHT, FLAG, Rule, real, whole
 from hornbook._estimator.profile import Profile
 from hornbook._estimator.settings import varied
 from hornbook._estimator.state import Field, Maybe, Numbers, Record, Scalar, require
-from hornbook._numerics.rows import LocalRows
+from hornbook._numerics.rows import LocalRows, RowSource
 from hornbook._runtime.arrays import Array, Matrix
 from hornbook._text import printable
 from hornbook.linear._base import LinearModel
-from hornbook.linear._log_loss import below_the_top
+from hornbook.linear._log_loss import below_the_top, class_weights
 from hornbook.linear._logistic_path import Inference, LogisticFit, logistic_path
 from hornbook.linear._newton import Limits
 from hornbook.linear._penalty import Penalty
@@ -139,6 +140,21 @@ class LogisticRegression(Classifier, LinearModel):
         """Fit to the rows of X and their labels y."""
         X = check_features(self, X, reset=True, scan=False)
         self.classes_, (fit,) = self._solve(X, y, sample_weight, [self.C])
+        return self._adopt(fit)
+
+    def _fit_collection(self, data: Collection) -> Self:
+        rows, totals = data.rows, np.ones(len(self.classes_))
+        if data.is_weighted or self.class_weight is not None:
+            totals = class_weights(rows, len(self.classes_))
+        self.classes_, rows = weigh_classes(self, self.classes_, totals, rows)
+        if math.inf == self.C:
+            self._refuse_vanishing(rows.extremes)
+        with self._watching_for_non_finite(rows.extremes):
+            (fit,) = self._path(rows, len(self.classes_), [self.C])
+        self._warn_if_short(fit, stacklevel=4)
+        return self._adopt(fit)
+
+    def _adopt(self, fit: LogisticFit) -> Self:
         self.coef_, self.intercept_ = fit.slopes, fit.intercepts
         self.objective_ = float(fit.objective * (self.C if math.inf > self.C else 1))
         self.newton_decrement_, self.separated_ = fit.decrement, bool(fit.separated)
@@ -211,11 +227,8 @@ class LogisticRegression(Classifier, LinearModel):
         classes, codes, weights = labelled = check_labels(self, y, sample_weight, n_rows)
         require_two_classes(self, labelled)
         if weights is not None and not (present := np.bincount(codes, weights) > 0).all():
-            # A class without weight is left out as its rows are, which may take any code.
-            classes, codes = classes[present], (present.cumsum(dtype=np.int32) - 1).clip(0)[codes]
+            classes, codes = classes[present], codes_among(present)[codes]
         weights = weights_or_ones(weights, n_rows)
-        penalties = [Penalty((1 - self.l1_ratio) / C, self.l1_ratio / C) for C in strengths]
-        limits = Limits(self.tol, self.max_iter)
         if math.inf in strengths:
             self._refuse_vanishing(X)
 
@@ -225,24 +238,31 @@ class LogisticRegression(Classifier, LinearModel):
                 space = row_space(X, weights, self.fit_intercept)
             cells = space.coordinates if space else _for_many_passes(X)
             rows = LocalRows(cells, codes, weights, dtype=cells.dtype)
-            fits = list(logistic_path(rows, len(classes), self.fit_intercept, penalties, limits))
+            fits = self._path(rows, len(classes), strengths)
         for index, fit in enumerate(fits):
-            self._warn_if_short(fit)
+            self._warn_if_short(fit, stacklevel=5)
             if space:
                 slopes, intercepts = space.expand(fit.slopes, fit.intercepts)
                 fits[index] = fit._replace(slopes=slopes, intercepts=intercepts, inference=None)
         return classes, fits
 
-    def _warn_if_short(self, fit: LogisticFit) -> None:
+    def _path(
+        self, rows: RowSource, n_classes: int, strengths: Sequence[float]
+    ) -> list[LogisticFit]:
+        penalties = [Penalty((1 - self.l1_ratio) / C, self.l1_ratio / C) for C in strengths]
+        limits = Limits(self.tol, self.max_iter)
+        return list(logistic_path(rows, n_classes, self.fit_intercept, penalties, limits))
+
+    def _warn_if_short(self, fit: LogisticFit, stacklevel: int) -> None:
         if fit.separated:
-            warnings.warn(_SEPARATED, ConvergenceWarning, stacklevel=5)
+            warnings.warn(_SEPARATED, ConvergenceWarning, stacklevel=stacklevel)
         elif not fit.converged:
             cure = "Raise max_iter." if fit.n_iter >= self.max_iter else "Rounding allows no more."
             warnings.warn(
                 f"LogisticRegression stopped short after {fit.n_iter} steps, with a Newton "
                 f"decrement of {fit.decrement:.1e} (tol={self.tol:g}). {cure}",
                 ConvergenceWarning,
-                stacklevel=5,
+                stacklevel=stacklevel,
             )
 
     def _restore(self) -> None:

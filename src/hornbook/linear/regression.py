@@ -4,8 +4,10 @@ The shape of X picks the solver: the Gram matrix of the columns if there are few
 of the rows if dense data is wide, and conjugate gradients if sparse data is.
 """
 
+import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,12 +17,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from hornbook._estimator.base import Regressor, Setting, fitted, fitting
 from hornbook._estimator.inputs import check_features, check_targets, check_weights, weights_or_ones
+from hornbook._estimator.on_dask import Collection
 from hornbook._estimator.parameters import ARRAY, FLAG, NONE, Rule, check_value, one_of, real, whole
 from hornbook._estimator.profile import Profile
 from hornbook._estimator.settings import varied
 from hornbook._estimator.state import Field, Maybe, Numbers, Record, Scalar, require
-from hornbook._numerics.rows import LocalRows
-from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
+from hornbook._numerics.rows import LocalRows, RowSource
+from hornbook._runtime.arrays import Array, Indices, Vector
 from hornbook._runtime.threads import blocks, parallel_map
 from hornbook.linear._base import LinearModel
 from hornbook.linear._conjugate import solve_iteratively
@@ -69,21 +72,25 @@ class _LeastSquaresModel(MultiOutputMixin, Regressor, LinearModel):
         X = check_features(self, X, reset=True, scan=sample_weight is not None)
         y = check_targets(self, y, X.shape[0], several=True)
         weights = weights_or_ones(check_weights(sample_weight, len(y)), len(y))
-        targets = y.reshape(len(y), -1)
-        n_targets = targets.shape[1]
+        return self._fit_rows(LocalRows(X, y.reshape(len(y), -1), weights), y.shape[1:])
 
-        self._slopes, self._intercepts = np.empty((n_targets, X.shape[1])), np.empty(n_targets)
+    def _fit_collection(self, data: Collection) -> Self:
+        return self._fit_rows(data.rows, data.target_shape)
+
+    def _fit_rows(self, rows: RowSource, target_shape: tuple[int, ...]) -> Self:
+        n_targets, width = math.prod(target_shape), rows.shape[1]
+        self._slopes, self._intercepts = np.empty((n_targets, width)), np.empty(n_targets)
         fits = []
-        for alpha, group in _groups(self._alphas(n_targets), X.shape[1]):
-            chosen = targets if len(group) == n_targets else targets[:, group]
-            (fit,) = self._solve(X, chosen, weights, [alpha])
+        for alpha, group in _groups(self._alphas(n_targets), width):
+            chosen = rows if len(group) == n_targets else rows.changed(partial(_only, group))
+            (fit,) = self._solve(chosen, [alpha])
             self._slopes[group], self._intercepts[group] = fit.slopes, fit.intercepts
             fits.append(fit)
-        self._y_is_vector = y.ndim == 1
+        self._y_is_vector = not target_shape
         self.n_iter_ = max(fit.n_iter for fit in fits)
         residuals = [fit.residual for fit in fits if fit.residual is not None]
         self.normal_residual_ = max(residuals, default=None)
-        self._keep_spread([fit.spread for fit in fits if fit.spread], X.shape)
+        self._keep_spread([fit.spread for fit in fits if fit.spread], rows.shape)
         self._restore()
         return self
 
@@ -105,16 +112,19 @@ class _LeastSquaresModel(MultiOutputMixin, Regressor, LinearModel):
         """Keep what standard errors need, if the model has any."""
 
     def _solve(
-        self, X: Any, targets: Matrix, weights: Vector, alphas: Sequence[float], **options: float
+        self, rows: RowSource, alphas: Sequence[float], **options: float
     ) -> list[LeastSquares]:
-        n_rows, width = X.shape
-        rows = LocalRows(X, targets, weights)
+        (n_rows, width), X = rows.shape, rows.extremes
         if not all(alphas):
             self._refuse_vanishing(X)
         with self._watching_for_non_finite(X):
             if width <= (_WIDEST_SPARSE_GRAM if issparse(X) else n_rows):
                 return list(solve_directly(rows, self.fit_intercept, alphas, **options))
-            if not issparse(X) and (space := row_space(X, weights, self.fit_intercept)):
+            if (
+                isinstance(rows, LocalRows)
+                and not issparse(X)
+                and (space := row_space(X, rows.weights, self.fit_intercept))
+            ):
                 rows = rows._replace(X=space.coordinates)
                 return [
                     LeastSquares(*space.expand(fit.slopes, fit.intercepts), fit.n_iter, fit.spread)
@@ -127,7 +137,7 @@ class _LeastSquaresModel(MultiOutputMixin, Regressor, LinearModel):
                 f"{type(self).__name__} stopped after {max_iter} steps with {worst:.1e} of the "
                 f"normal equations unmet, above tol={self.tol:g}. Raise max_iter.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
         return fits
 
@@ -158,6 +168,10 @@ def _groups(alphas: Vector, n_columns: int) -> Iterator[tuple[float, Indices]]:
         sharing = np.flatnonzero(alphas == alpha)
         for start in range(0, len(sharing), most):
             yield alpha, sharing[start : start + most]
+
+
+def _only(targets: Indices, rows: LocalRows) -> LocalRows:
+    return rows._replace(y=np.asarray(rows.y)[:, targets])
 
 
 class LinearRegression(_LeastSquaresModel):
@@ -372,9 +386,9 @@ class Ridge(_LeastSquaresModel):
             yield from super()._tuning_path(X, y, X_test, settings)
             return
         alphas = [varied(self, **setting)._alphas(1)[0] for setting in settings]
-        weights = weights_or_ones(None, len(y))
+        rows = LocalRows(X, y[:, None].astype(np.float64), weights_or_ones(None, len(y)))
         # Held-out scores cannot tell eight right digits from more.
-        fits = self._solve(X, y[:, None].astype(np.float64), weights, alphas, precision=1e-8)
+        fits = self._solve(rows, alphas, precision=1e-8)
         slopes = np.concatenate([fit.slopes for fit in fits])
         intercepts = np.concatenate([fit.intercepts for fit in fits])
         yield from self._map_scores(X_test, slopes, intercepts, np.transpose).T

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from hornbook._estimator.base import Classifier, Regressor
+from hornbook._estimator.base import Classifier, Regressor, fitted
 from hornbook._estimator.inputs import check_targets, check_weights
 from hornbook._estimator.labels import check_labels
 from hornbook._estimator.parameters import CLASS_WEIGHT, Rule, one_of
@@ -112,6 +112,7 @@ class DecisionTreeClassifier(DecisionTree, Classifier):
         self._require_fitted()
         return len(self.classes_)
 
+    @fitted
     def predict(self, X: Any) -> Array:
         """Return the heaviest class in each row's leaf; of several, the first."""
         leaves, shares = self.apply(X), self._nodes.value
@@ -119,11 +120,13 @@ class DecisionTreeClassifier(DecisionTree, Classifier):
             return self.classes_[shares.argmax(axis=1)][leaves]
         return self.classes_[shares.take(leaves, axis=0).argmax(axis=1)]
 
+    @fitted
     def predict_proba(self, X: Any) -> Matrix:
         """Return each class's share of the weight in each row's leaf."""
         leaves = self.apply(X)
         return self._node_outputs(self.tree_, leaves)
 
+    @fitted
     def predict_log_proba(self, X: Any) -> Matrix:
         """Return the logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
@@ -218,6 +221,7 @@ class DecisionTreeRegressor(DecisionTree, Regressor):
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
 
+    @fitted
     def predict(self, X: Any) -> Vector:
         """Return the weighted mean of each row's leaf."""
         leaves = self.apply(X)
