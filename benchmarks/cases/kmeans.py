@@ -86,7 +86,7 @@ def default_fit(name, k):
         "J per row",
         target=1,
         tolerance=1e-3,
-        group="sweep",
+        group="defaults",
     )
 
 
