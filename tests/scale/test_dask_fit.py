@@ -84,7 +84,7 @@ def test_a_worker_killed_during_a_fit_changes_nothing(client, model, tmp_path):
     X, y = table(model)
     lazy = client.persist([chunked(X), chunked(y)])
     undisturbed = clone(model).fit(*lazy)
-    with losing_a_worker(client, "hornbook-pass", 5, tmp_path):
+    with losing_a_worker(client, "hornbook-pass", 2, tmp_path):
         _, found = assert_same_fit(model, (X, y), lazy)
     for name in filter(vars(found).__contains__, LEARNED):
         assert_array_equal(getattr(found, name), getattr(undisturbed, name))
