@@ -34,6 +34,8 @@ TIE = 1e-12
 """Scores this close to the best, relative to the total at stake, are tied."""
 
 _SORT_COST = 12
+# Sorting takes scratch space of a few times its cells, which should stay small beside X.
+_SORTED_AT_ONCE = 1 << 13
 
 
 class Columns:
@@ -58,10 +60,14 @@ class Columns:
         """Return a row of entries for each column."""
         width = self.X.shape[1]
         entries = np.zeros((width, self.n_rows + PADDING), np.int32)
-        parallel_map(
-            lambda part: _sort(self.of_kept_rows(self.X[:, part]), entries[part]),
-            blocks(width, _SORT_COST * self.n_rows),
-        )
+        step = max(1, _SORTED_AT_ONCE // self.n_rows)
+
+        def sort(part: slice) -> None:
+            for start in range(part.start, part.stop, step):
+                some = slice(start, min(start + step, part.stop))
+                _sort(self.of_kept_rows(self.X[:, some]), entries[some])
+
+        parallel_map(sort, blocks(width, _SORT_COST * self.n_rows))
         return entries
 
     def of_kept_rows(self, values: Array) -> Array:
