@@ -77,6 +77,11 @@ def test_the_text_says_what_was_done_and_fits_the_terminal(shoppers):
     assert text.splitlines()[-1].startswith("  hornbook predict hornbook-shoppers-1")
 
 
+def test_a_column_that_would_be_left_out_can_be_kept(shoppers):
+    assert "id" not in results("shoppers.csv")["clusters"][0]["profile"]
+    assert "id" in results("shoppers.csv", "--keep", "id")["clusters"][0]["profile"]
+
+
 def test_a_k_that_is_asked_for_stands_beside_the_evidence(shoppers):
     found = results("shoppers.csv", "--k", 9)
     assert (found["k"], len(found["clusters"]), found["suggested_k"]) == (9, 9, 3)

@@ -124,6 +124,7 @@ def cluster_table(
     method: Method = "kmeans",
     max_k: int | None = None,
     drop: Iterable[str] = (),
+    keep: Iterable[str] = (),
     scale: bool = True,
     seed: int = 0,
     n_jobs: int | None = None,
@@ -132,7 +133,7 @@ def cluster_table(
 ) -> Clustering:
     """Cluster the rows of a table or a file. The parameters are the options of the command."""
     table = source if isinstance(source, Table) else read_table(source, reading)
-    features, left_out = choose_features(table, drop=drop)
+    features, left_out = choose_features(table, drop=drop, keep=keep)
     if table.n_rows < max(2, k or 0):
         wanted = f"{k:,} clusters" if k and k > 1 else "clusters"
         raise InputError(f"The table has {counted(table.n_rows, 'row')}: too few for {wanted}.")

@@ -42,6 +42,7 @@ def cluster(
         int | None, Option(min=2, max=MOST_TRIED, metavar="N", help="The largest k to try.")
     ] = None,
     drop: options.Drop = None,
+    keep: options.Keep = None,
     scale: Annotated[
         bool, Option("--scale/--no-scale", help="Give each column of numbers the same spread.")
     ] = True,
@@ -70,6 +71,7 @@ def cluster(
             method=method,
             max_k=max_k,
             drop=drop or (),
+            keep=keep or (),
             scale=scale,
             seed=seed,
             n_jobs=jobs,

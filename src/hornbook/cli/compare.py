@@ -50,10 +50,7 @@ def compare(
         list[str] | None, Option(metavar="NAMES", help="Try only these, joined by commas.")
     ] = None,
     drop: options.Drop = None,
-    keep: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="Use a column that would be left out. May be repeated."),
-    ] = None,
+    keep: options.Keep = None,
     group: Annotated[
         str | None, Option(metavar="COLUMN", help="Keep the rows of each group in one fold.")
     ] = None,

@@ -8,6 +8,10 @@ from typer import Option
 Drop = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Leave a column out. May be repeated.")
 ]
+Keep = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Use a column that would be left out. May be repeated."),
+]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Seed for all sampling.")]
 Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Threads. [default: all cores]")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
