@@ -82,9 +82,10 @@ def test_a_timestamp_column(form):
 
 
 @pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
-def test_the_seconds_between_two_timestamps(l1_ratio):
-    seconds, y = two_blobs(0, 400, 1, 2)
-    start = 1.7e9 + default_rng(1).uniform(0, 3e7, (400, 1))
+@pytest.mark.parametrize("seed", [0, 19, 24])
+def test_the_seconds_between_two_timestamps(seed, l1_ratio):
+    seconds, y = two_blobs(seed, 400, 1, 2)
+    start = 1.7e9 + default_rng(seed + 1).uniform(0, 3e7, (400, 1))
     model = LogisticRegression(l1_ratio=l1_ratio).fit(np.hstack([start, start + seconds]), y)
     # Both coefficients are penalised, so the difference alone pays twice.
     alone = LogisticRegression(C=0.5, l1_ratio=l1_ratio).fit(np.hstack([start, seconds]), y)

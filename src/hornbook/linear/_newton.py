@@ -27,6 +27,8 @@ _LONG_DESCENT = 20
 # Rounding keeps the gradient of a column in large units from ever vanishing. So where there is
 # no Hessian to turn to, it may raise the estimate of the decrement by this factor at most.
 _MOST_DOUBT = 1e8
+# Scores that subtract large terms, such as two timestamps, blur this share of the objective.
+_OBJECTIVE_NOISE = 1e-8
 
 
 class Limits(NamedTuple):
@@ -178,7 +180,7 @@ class _Line(NamedTuple):
 
     def _falls_unseen(self, point: Point, rise: float) -> bool:
         """Judge by the slope, where the fall is too small to show through rounding."""
-        if not abs(rise) + self.fall <= 1e-10 * self.objective:
+        if not abs(rise) + self.fall <= _OBJECTIVE_NOISE * self.objective:
             return False
         steepest = self.penalty.steepest(point, self.penalty.smooth_gradient(point))
         return bool(np.vdot(steepest, self.step) <= 0.8 * self.fall)
