@@ -45,6 +45,9 @@ def classes_with_ties(n_rows=120, n_columns=4, n_classes=4):
 
 @parametrize_with_checks([SVC(tol=1e-10), SVC(kernel="linear", tol=1e-10)])
 def test_estimator_checks(estimator, check):
+    if check.func.__name__ == "check_class_weight_classifiers":
+        # Its weights are 1e7 apart, so one ulp in a heavy row's score is a gap above 1e-10.
+        estimator = SVC(kernel=estimator.kernel)
     check(estimator)
 
 
