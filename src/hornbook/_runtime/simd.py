@@ -130,15 +130,19 @@ def address(context: Any, builder: Any, array_type: Any, array: Any, at: Any, ki
     return builder.bitcast(pointer, context.get_value_type(kind).as_pointer())
 
 
-@intrinsic
-def load(_: Any, array: Any, at: Any) -> Any:
-    """Return the items of a contiguous array from the flat offset `at` on."""
-    kind = Lanes(array.dtype)
+def loading(array: Any, kind: Lanes) -> Any:
+    """Return the intrinsic's result that loads a `kind` from a contiguous array."""
 
     def emit(context: Any, builder: Any, data: Any, offset: Any) -> Any:
         return builder.load(address(context, builder, array, data, offset, kind), align=1)
 
     return operation(kind(array, types.intp), emit) if array.layout == "C" else None
+
+
+@intrinsic
+def load(_: Any, array: Any, at: Any) -> Any:
+    """Return the items of a contiguous array from the flat offset `at` on."""
+    return loading(array, Lanes(array.dtype))
 
 
 @intrinsic

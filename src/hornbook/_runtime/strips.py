@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike
 
-from hornbook._runtime.simd import REGISTER_BYTES, Lanes, address, operation
+from hornbook._runtime.simd import REGISTER_BYTES, Lanes, address, loading, operation
 
 # Four strips fill half of the registers: AVX-512 has 32 of them, and the others 16.
 STRIP_BYTES = REGISTER_BYTES * (4 if REGISTER_BYTES == 64 else 2)
@@ -34,12 +34,7 @@ def _strip_of(dtype: Any) -> Lanes:
 @intrinsic
 def load_strip(_: Any, array: Any, at: Any) -> Any:
     """Return a strip of the items of a contiguous array, from the flat offset `at` on."""
-    kind = _strip_of(array.dtype)
-
-    def emit(context: Any, builder: Any, data: Any, offset: Any) -> Any:
-        return builder.load(address(context, builder, array, data, offset, kind), align=1)
-
-    return operation(kind(array, types.intp), emit) if array.layout == "C" else None
+    return loading(array, _strip_of(array.dtype))
 
 
 def _repeat(builder: Any, item: Any, count: int) -> Any:
