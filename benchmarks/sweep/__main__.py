@@ -17,7 +17,13 @@ from benchmarks.sweep.learners import LEARNERS
 from benchmarks.sweep.timing import OPERATIONS
 from benchmarks.table import markdown, publish
 
-AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2"}
+# What a machine without AVX-512 would choose by itself.
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
 
 
 class Outcome(NamedTuple):
@@ -30,17 +36,17 @@ class Outcome(NamedTuple):
     peers: float
 
 
-def run(contestant, patterns, **environment):
+def run(contestant, patterns, environment):
     command = [sys.executable, "-m", "benchmarks.sweep.timing", contestant, *patterns]
     lines = subprocess.check_output(command, env=fair_environment(**environment), text=True)
     return dict(map(json.loads, lines.splitlines()))
 
 
-def peers_results(keys, file):
+def peers_results(keys, file, environment):
     """Those that the file lacks are measured, and added to it."""
     results = json.loads(file.read_text()) if file and file.exists() else {}
     if missing := [key for key in keys if key not in results]:
-        results |= run(SKLEARN, missing)
+        results |= run(SKLEARN, missing, environment)
     if file:
         file.write_text(json.dumps(results))
     return results
@@ -101,7 +107,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
     parser.add_argument("patterns", nargs="*", help="LEARNER or LEARNER/INPUT, with wildcards")
     parser.add_argument("--one-core", action="store_true", help="hold both sides to one core")
-    parser.add_argument("--avx2", action="store_true", help="compile our kernels for AVX2 only")
+    parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
     parser.add_argument("--peers", type=Path, metavar="FILE", help="keep the peers' times here")
     parser.add_argument("--lowest", type=int, default=5, metavar="N", help="ratios to list")
     parser.add_argument("--no-write", action="store_true", help="leave the docs as they are")
@@ -109,10 +115,11 @@ def main():
     if options.one_core:
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
 
-    ours = run(OURS, options.patterns or ["*"], **(AVX2 if options.avx2 else {}))
+    environment = AVX2 if options.avx2 else {}
+    ours = run(OURS, options.patterns or ["*"], environment)
     if not ours:
         parser.error(f"no case matches; the learners are {', '.join(LEARNERS)}")
-    peers = peers_results(ours, options.peers)
+    peers = peers_results(ours, options.peers, environment)
     worse = [
         f"{key} ({np.mean(ours[key]['loss']):.6g} against {np.mean(peers[key]['loss']):.6g})"
         for key in ours
