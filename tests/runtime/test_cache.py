@@ -55,6 +55,19 @@ def test_the_cache_is_used_until_a_helper_in_another_file_changes(package):
     assert call(package) == ["compiling", "12"]
 
 
+def test_code_saved_for_another_signature_is_not_run(package):
+    def call_both():
+        program = "from hornbook.kernel import kernel; print(kernel(10), kernel(0.5))"
+        return run_python("-B", "-c", program, cwd=package.parent, NUMBA_CACHE_DIR="").stdout
+
+    assert call_both() == "11 1.5\n"
+    # What is left when two processes give their files the same number.
+    for_integers, for_floats = sorted(package.rglob("*.nbc"))
+    shutil.copy(for_floats, for_integers)
+    assert call_both() == "11 1.5\n"
+    assert call(package) == ["11"]
+
+
 def test_kernels_run_without_a_writable_cache(package):
     # A file in the folder's place keeps out even a user whom permissions would not.
     blocker = package / "__pycache__"

@@ -26,7 +26,7 @@ _LAYERS_WITHOUT_KERNELS = {"cli", "report", "plots", "analysis", "modelfile", "t
 @cache
 def _sources_hash() -> str:
     package = Path(__file__).parent.parent
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(numba.__version__.encode())
     for path in sorted(package.rglob("*.py")):
         if path.relative_to(package).parts[0] not in _LAYERS_WITHOUT_KERNELS:
             digest.update(path.read_bytes())
@@ -49,6 +49,24 @@ def _without_collections() -> Iterator[None]:
         yield
     finally:
         gc.enable()
+
+
+class _CheckedEntries:
+    """A kernel's cache files, each of which says what signature and CPU it is for.
+
+    Numba numbers the files as it saves them. Two processes that save different signatures at
+    once can take the same number, and one would then run the other's code on its own arguments.
+    """
+
+    def __init__(self, files: Any) -> None:
+        self.files, self.flush = files, files.flush
+
+    def save(self, key: Any, code: Any) -> None:
+        self.files.save(key, (key, code))
+
+    def load(self, key: Any) -> Any:
+        saved_key, code = self.files.load(key) or (None, None)
+        return code if saved_key == key else None
 
 
 @overload
@@ -91,6 +109,7 @@ def jit(
     )
     try:
         kernel = compiler(cache=True)(function)
+        kernel._cache._cache_file = _CheckedEntries(kernel._cache._cache_file)
     except RuntimeError:  # Numba found no writable folder.
         kernel = compiler(cache=False)(function)
     kernel.compile = _without_collections()(kernel.compile)
