@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from hornbook._runtime import simd
 from hornbook._runtime.jit import jit, method
+from hornbook._runtime.strips import bit_patterns
 
 
 # Uncached, since the cache key covers the package's sources and not the tests'.
@@ -50,7 +51,7 @@ def test_operations_agree_with_numpy(dtype):
 def test_bits_can_be_read_as_integers():
     @numba.njit
     def exponents(values, out):
-        as_integers = simd.reinterpret(simd.load(values, 0), np.int64)
+        as_integers = bit_patterns(simd.load(values, 0))
         simd.store(out, 0, (as_integers >> simd.splat(52)) - simd.splat(1023))
 
     out = np.empty(simd.LANES64, np.int64)

@@ -46,7 +46,7 @@ class _Emitter:
         return self.vector_type([float(number)] * self.kind.count)
 
     def fma(self, *values: Any) -> Any:
-        name = f"llvm.fmuladd.v{self.kind.count}f{self.limits.bits}"
+        name = f"llvm.fmuladd.{self.kind.suffix}"
         return call_llvm(self.builder, name, self.vector_type, *values)
 
     def subtract(self, left: Any, right: Any) -> Any:

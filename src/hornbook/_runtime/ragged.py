@@ -1,5 +1,6 @@
 """SIMD operations for short rows: a load of less than a register, and sums of several."""
 
+from functools import partial
 from typing import Any
 
 import numba
@@ -8,7 +9,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from hornbook._runtime.simd import LANES64, REGISTER_BYTES, Lanes, call_llvm, operation
+from hornbook._runtime.simd import (
+    LANES64,
+    REGISTER_BYTES,
+    Lanes,
+    call_llvm,
+    operation,
+    repeated,
+    shuffled,
+)
 
 
 @intrinsic
@@ -53,10 +62,7 @@ def four_totals(_: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any
     """Return the `total` of each value, bit for bit, as four lanes and in fewer shuffles."""
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
-        def pick(left: Any, right: Any, lanes: list[int]) -> Any:
-            return builder.shuffle_vector(
-                left, right, ir.VectorType(ir.IntType(32), len(lanes))(lanes)
-            )
+        pick = partial(shuffled, builder)
 
         def halved(left: Any, right: Any, size: int, n_groups: int) -> Any:
             lows = [lane for lane in range(n_groups * size) if lane % size < size // 2]
@@ -65,7 +71,7 @@ def four_totals(_: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any
 
         size = first.count
         left, right = halved(values[0], values[1], size, 2), halved(values[2], values[3], size, 2)
-        joined = pick(left, right, list(range(2 * size)))
+        joined = pick(left, right, range(2 * size))
         while (size := size // 2) > 1:
             joined = halved(joined, joined, size, 4)
         return joined
@@ -75,9 +81,7 @@ def four_totals(_: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any
 
 def _masked_load(builder: Any, pointer: Any, count: Any, kind: Lanes) -> Any:
     vector = pointer.type.pointee
-    indices = ir.VectorType(count.type, kind.count)
-    alone = builder.insert_element(indices(ir.Undefined), count, ir.IntType(32)(0))
-    limit = builder.shuffle_vector(alone, alone, ir.VectorType(ir.IntType(32), kind.count)(None))
-    mask = builder.icmp_signed("<", indices(list(range(kind.count))), limit)
-    name = f"llvm.masked.load.v{kind.count}{'f' if kind.is_float else 'i'}{kind.dtype.bitwidth}.p0"
+    limit = repeated(builder, count, kind.count)
+    mask = builder.icmp_signed("<", limit.type(list(range(kind.count))), limit)
+    name = f"llvm.masked.load.{kind.suffix}.p0"
     return call_llvm(builder, name, vector, pointer, ir.IntType(32)(1), mask, vector(None))

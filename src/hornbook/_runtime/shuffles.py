@@ -1,18 +1,23 @@
 """SIMD operations that move items between lanes, or between lanes and scattered memory."""
 
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from hornbook._runtime.simd import LANES64, Lanes, address, call_llvm, operation
+from hornbook._runtime.simd import (
+    LANES64,
+    Lanes,
+    address,
+    call_llvm,
+    load_item,
+    operation,
+    shuffled,
+)
 
 _INT32 = ir.IntType(32)
-
-
-def _suffix(kind: Lanes) -> str:
-    return f"v{kind.count}{'f' if kind.is_float else 'i'}{kind.dtype.bitwidth}"
 
 
 def _mask(builder: Any, flags: Any, count: int) -> Any:
@@ -27,12 +32,6 @@ def from_bits(_: Any, flags: Any, like: Any) -> Any:
         Lanes(types.boolean, like.count)(types.int64, like),
         lambda _, builder, value, __: _mask(builder, value, like.count),
     )
-
-
-@intrinsic
-def count_bits(_: Any, flags: Any) -> Any:
-    """Return how many bits of an integer are set."""
-    return operation(types.int64(types.int64), lambda _, builder, value: builder.ctpop(value))
 
 
 @intrinsic
@@ -57,12 +56,7 @@ def gather(_: Any, array: Any, indices: Any, at: Any, mask: Any, like: Any) -> A
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         data, places, first, kept_bits, _ = values
-
-        def item(array_type: Any, source: Any, offset: Any) -> Any:
-            one = Lanes(array_type.dtype, 1)
-            pointer = address(context, builder, array_type, source, offset, one)
-            return builder.load(builder.bitcast(pointer, pointer.type.pointee.element.as_pointer()))
-
+        item = partial(load_item, context, builder)
         items = ir.Constant(context.get_value_type(kind), ir.Undefined)
         for lane in range(kind.count):
             index = item(indices, places, builder.add(first, first.type(lane)))
@@ -81,7 +75,7 @@ def store_where(_: Any, array: Any, at: Any, value: Any, flags: Any) -> Any:
     def emit(context: Any, builder: Any, data: Any, offset: Any, items: Any, chosen: Any) -> None:
         pointer = address(context, builder, array, data, offset, value)
         mask = _mask(builder, chosen, value.count)
-        name = f"llvm.masked.store.{_suffix(value)}.p0"
+        name = f"llvm.masked.store.{value.suffix}.p0"
         call_llvm(builder, name, ir.VoidType(), items, pointer, _INT32(1), mask)
 
     fits = array.layout == "C" and array.mutable and array.dtype == value.dtype
@@ -93,7 +87,7 @@ def compress(_: Any, value: Any, flags: Any) -> Any:
     """Move the lanes whose bits are set in `flags` to the front, and make the rest zero."""
 
     def emit(_: Any, builder: Any, items: Any, chosen: Any) -> Any:
-        name = f"llvm.experimental.vector.compress.{_suffix(value)}"
+        name = f"llvm.experimental.vector.compress.{value.suffix}"
         mask, rest = _mask(builder, chosen, value.count), ir.Constant(items.type, None)
         return call_llvm(builder, name, items.type, items, mask, rest)
 
@@ -107,8 +101,7 @@ def sums_before(_: Any, value: Any) -> Any:
 
     def emit(_: Any, builder: Any, items: Any) -> Any:
         def shifted(lanes: Any, by: int) -> Any:
-            picks = ir.VectorType(_INT32, count)(list(range(count - by, 2 * count - by)))
-            return builder.shuffle_vector(ir.Constant(lanes.type, None), lanes, picks)
+            return shuffled(builder, lanes.type(None), lanes, range(count - by, 2 * count - by))
 
         sums = shifted(items, 1)
         for power in range(count.bit_length() - 1):

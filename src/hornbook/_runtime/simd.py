@@ -8,7 +8,7 @@ are checked when NUMBA_BOUNDSCHECK is set.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numba
@@ -48,6 +48,11 @@ class Lanes(types.Type):
         self.count = count or 8 * REGISTER_BYTES // self.dtype.bitwidth
         self.is_float = isinstance(self.dtype, types.Float)
         super().__init__(f"Lanes({self.dtype}, {self.count})")
+
+    @property
+    def suffix(self) -> str:
+        """How the name of an LLVM intrinsic says that it takes this type."""
+        return f"v{self.count}{'f' if self.is_float else 'i'}{self.dtype.bitwidth}"
 
 
 @register_model(Lanes)
@@ -130,6 +135,25 @@ def address(context: Any, builder: Any, array_type: Any, array: Any, at: Any, ki
     return builder.bitcast(pointer, context.get_value_type(kind).as_pointer())
 
 
+def load_item(context: Any, builder: Any, array_type: Any, array: Any, at: Any) -> Any:
+    """Emit a load of the one item of `array` at the flat offset `at`."""
+    pointer = address(context, builder, array_type, array, at, Lanes(array_type.dtype, 1))
+    return builder.load(builder.bitcast(pointer, pointer.type.pointee.element.as_pointer()))
+
+
+def shuffled(builder: Any, left: Any, right: Any, picks: Iterable[int]) -> Any:
+    """Emit the lanes `picks` of `left` followed by `right`."""
+    picks = list(picks)
+    return builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), len(picks))(picks))
+
+
+def repeated(builder: Any, item: Any, count: int) -> Any:
+    """Emit `count` lanes that all hold `item`."""
+    alone = ir.VectorType(item.type, 1)(ir.Undefined)
+    alone = builder.insert_element(alone, item, ir.IntType(32)(0))
+    return builder.shuffle_vector(alone, alone, ir.VectorType(ir.IntType(32), count)(None))
+
+
 def loading(array: Any, kind: Lanes) -> Any:
     """Return the intrinsic's result that loads a `kind` from a contiguous array."""
 
@@ -160,14 +184,7 @@ def store(_: Any, array: Any, at: Any, value: Any) -> Any:
 def splat(_: Any, scalar: Any) -> Any:
     """Return `scalar` in every lane."""
     kind = Lanes(scalar)
-
-    def emit(context: Any, builder: Any, item: Any) -> Any:
-        empty = ir.Constant(context.get_value_type(kind), ir.Undefined)
-        first = builder.insert_element(empty, item, ir.IntType(32)(0))
-        zeros = ir.Constant(ir.VectorType(ir.IntType(32), kind.count), None)
-        return builder.shuffle_vector(first, empty, zeros)
-
-    return operation(kind(kind.dtype), emit)
+    return operation(kind(kind.dtype), lambda _, builder, item: repeated(builder, item, kind.count))
 
 
 @intrinsic
@@ -179,7 +196,7 @@ def lane(_: Any, value: Any, index: Any) -> Any:
 
 
 def _float_function(name: str, kind: Lanes, n_arguments: int) -> Any:
-    full_name = f"llvm.{name}.v{kind.count}f{kind.dtype.bitwidth}"
+    full_name = f"llvm.{name}.{kind.suffix}"
     return operation(
         kind(*[kind] * n_arguments),
         lambda _, builder, *values: call_llvm(builder, full_name, values[0].type, *values),
@@ -250,14 +267,9 @@ def lowest_bit(_: Any, flags: Any) -> Any:
 
 
 @intrinsic
-def reinterpret(_: Any, value: Any, dtype: Any) -> Any:
-    """Return the same bits as lanes of `dtype`, such as ``np.int64``."""
-    kind = Lanes(dtype.instance_type)
-
-    def emit(context: Any, builder: Any, items: Any, _: Any) -> Any:
-        return builder.bitcast(items, context.get_value_type(kind))
-
-    return operation(kind(value, dtype), emit)
+def count_bits(_: Any, flags: Any) -> Any:
+    """Return how many bits of an integer are set."""
+    return operation(types.int64(types.int64), lambda _, builder, value: builder.ctpop(value))
 
 
 def _fold(kind: Lanes, combine: Callable[..., Any]) -> Any:
@@ -266,11 +278,7 @@ def _fold(kind: Lanes, combine: Callable[..., Any]) -> Any:
     def emit(context: Any, builder: Any, value: Any) -> Any:
         width = kind.count
         while width := width // 2:
-            picks = ir.VectorType(ir.IntType(32), width)
-            halves = [
-                builder.shuffle_vector(value, value, picks(list(range(start, start + width))))
-                for start in (0, width)
-            ]
+            halves = [shuffled(builder, value, value, range(at, at + width)) for at in (0, width)]
             value = combine(context, builder, None, halves)
         return builder.extract_element(value, ir.IntType(32)(0))
 

@@ -7,12 +7,19 @@ independent instructions, which keeps the arithmetic units busy without unrollin
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike
 
-from hornbook._runtime.simd import REGISTER_BYTES, Lanes, address, loading, operation
+from hornbook._runtime.simd import (
+    REGISTER_BYTES,
+    Lanes,
+    load_item,
+    loading,
+    operation,
+    repeated,
+    shuffled,
+)
 
 # Four strips fill half of the registers: AVX-512 has 32 of them, and the others 16.
 STRIP_BYTES = REGISTER_BYTES * (4 if REGISTER_BYTES == 64 else 2)
@@ -37,17 +44,11 @@ def load_strip(_: Any, array: Any, at: Any) -> Any:
     return loading(array, _strip_of(array.dtype))
 
 
-def _repeat(builder: Any, item: Any, count: int) -> Any:
-    alone = ir.Constant(ir.VectorType(item.type, 1), ir.Undefined)
-    alone = builder.insert_element(alone, item, ir.IntType(32)(0))
-    return builder.shuffle_vector(alone, alone, ir.VectorType(ir.IntType(32), count)(None))
-
-
 @intrinsic
 def spread(_: Any, scalar: Any) -> Any:
     """Return `scalar` in every lane of a strip."""
     kind = _strip_of(scalar)
-    return operation(kind(kind.dtype), lambda _, builder, item: _repeat(builder, item, kind.count))
+    return operation(kind(kind.dtype), lambda _, builder, item: repeated(builder, item, kind.count))
 
 
 @intrinsic
@@ -56,9 +57,7 @@ def spread_item(_: Any, array: Any, at: Any) -> Any:
     kind = _strip_of(array.dtype)
 
     def emit(context: Any, builder: Any, data: Any, offset: Any) -> Any:
-        pointer = address(context, builder, array, data, offset, Lanes(array.dtype, 1))
-        item = builder.load(builder.bitcast(pointer, pointer.type.pointee.element.as_pointer()))
-        return _repeat(builder, item, kind.count)
+        return repeated(builder, load_item(context, builder, array, data, offset), kind.count)
 
     return operation(kind(array, types.intp), emit) if array.layout == "C" else None
 
@@ -67,7 +66,7 @@ def spread_item(_: Any, array: Any, at: Any) -> Any:
 def full_like(_: Any, value: Any, scalar: Any) -> Any:
     """Return `scalar` in every lane, with the dtype and the width of `value`."""
     return operation(
-        value(value, value.dtype), lambda _, builder, __, item: _repeat(builder, item, value.count)
+        value(value, value.dtype), lambda _, builder, __, item: repeated(builder, item, value.count)
     )
 
 
@@ -75,23 +74,17 @@ def full_like(_: Any, value: Any, scalar: Any) -> Any:
 def one_lane(_: Any, scalar: Any) -> Any:
     """Return `scalar` as a float64 value of one lane, for code that is written for lanes."""
     return operation(
-        Lanes(types.float64, 1)(types.float64), lambda _, builder, item: _repeat(builder, item, 1)
+        Lanes(types.float64, 1)(types.float64), lambda _, builder, item: repeated(builder, item, 1)
     )
 
 
 @intrinsic
 def shift_down(_: Any, value: Any, following: Any) -> Any:
     """Return the lanes of `value` after its first, and then the first lane of `following`."""
-    picks = ir.VectorType(ir.IntType(32), value.count)(list(range(1, value.count + 1)))
+    picks = range(1, value.count + 1)
     return operation(
-        value(value, value), lambda _, builder, *values: builder.shuffle_vector(*values, picks)
+        value(value, value), lambda _, builder, one, other: shuffled(builder, one, other, picks)
     )
-
-
-@intrinsic
-def count_bits(_: Any, flags: Any) -> Any:
-    """Return the number of set bits of an integer."""
-    return operation(types.int64(types.int64), lambda _, builder, value: builder.ctpop(value))
 
 
 @intrinsic

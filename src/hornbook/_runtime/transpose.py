@@ -2,19 +2,14 @@
 
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from hornbook._runtime.simd import Lanes, address, operation
+from hornbook._runtime.simd import Lanes, address, operation, repeated, shuffled
 
 SIDE = 8
 _ITEMS, _SINGLES, _DOUBLES = range(SIDE), Lanes(types.float32, SIDE), Lanes(types.float64, SIDE)
-
-
-def _shuffle(builder: Any, left: Any, right: Any, picks: list[int]) -> Any:
-    return builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), len(picks))(picks))
 
 
 def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
@@ -24,7 +19,9 @@ def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
     high = [pick + half for pick in low]
     for _ in range(SIDE.bit_length() - 1):
         pairs = zip(rows[:half], rows[half:], strict=True)
-        rows = [_shuffle(builder, *pair, picks) for pair in pairs for picks in (low, high)]
+        rows = [
+            shuffled(builder, a, b, picks) for a, b in pairs for picks in (low, high)
+        ]
     return rows
 
 
@@ -44,8 +41,7 @@ def load_centred(_: Any, X: Any, rows: Any, column: Any, origin: Any, scale: Any
             return builder.load(place, align=1)
 
         doubles = context.get_value_type(_DOUBLES)
-        factors = builder.insert_element(doubles(ir.Undefined), factor, ir.IntType(32)(0))
-        factors = _shuffle(builder, factors, factors, [0] * SIDE)
+        factors = repeated(builder, factor, SIDE)
         centre, numbers = read(origin, middle, first), read(rows, listed, first.type(0))
         width = builder.extract_value(context.make_array(X)(context, builder, data).shape, 1)
         square = []

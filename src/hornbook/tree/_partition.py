@@ -7,8 +7,8 @@ import numpy as np
 from hornbook._numerics.columns import NEW_VALUE, ROW, Entries
 from hornbook._runtime.arrays import Array
 from hornbook._runtime.jit import jit
-from hornbook._runtime.shuffles import compress, count_bits, from_bits, gather, store_where
-from hornbook._runtime.simd import LANES32, bits, load, splat, store, where
+from hornbook._runtime.shuffles import compress, from_bits, gather, store_where
+from hornbook._runtime.simd import LANES32, bits, count_bits, load, splat, store, where
 
 _ALL_LANES = (1 << LANES32) - 1
 

@@ -17,8 +17,17 @@ from hornbook._numerics.search.shortlist import Shortlists, offer, reach_of, wou
 from hornbook._numerics.tile import TILE_ROWS, tile
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, aligned_empty, frozen
 from hornbook._runtime.jit import jit
-from hornbook._runtime.simd import bits, greatest, lowest_bit, maximum, minimum, store, where
-from hornbook._runtime.strips import count_bits, full_like, load_strip, spread_item
+from hornbook._runtime.simd import (
+    bits,
+    count_bits,
+    greatest,
+    lowest_bit,
+    maximum,
+    minimum,
+    store,
+    where,
+)
+from hornbook._runtime.strips import full_like, load_strip, spread_item
 
 _CHUNK_ROWS = 4096
 _CHUNK_ROWS_A_NEIGHBOUR = 160

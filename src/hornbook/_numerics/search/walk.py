@@ -15,8 +15,8 @@ from hornbook._numerics.search.shortlist import Shortlists, offer, reach_of, wou
 from hornbook._numerics.tile import pack, strip
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, aligned_empty, frozen
 from hornbook._runtime.jit import jit
-from hornbook._runtime.simd import bits, least, lowest_bit, store, where
-from hornbook._runtime.strips import count_bits, load_strip, spread, spread_item
+from hornbook._runtime.simd import bits, count_bits, least, lowest_bit, store, where
+from hornbook._runtime.strips import load_strip, spread, spread_item
 
 _MOST_LEVELS = 17
 # So many queries' allowances are granted in advance, so that one hard query ends nothing.
