@@ -26,6 +26,7 @@ def test_entries_are_a_stable_sort_with_flags(n_rows):
         random.choice([-0.0, 0.0, -3.0], n_rows),
         np.where(noise > 1, np.nan, 1.0),
         np.r_[noise[1:] > 0, 2.0],
+        *(np.arange(n_rows)[::-1] % count for count in (99, 100, 101)),
     ]
     for column, entries in zip(X.T, Columns(X, None).sorted_entries(), strict=True):
         entries = entries[:n_rows]

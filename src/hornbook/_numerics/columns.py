@@ -7,7 +7,7 @@ value, are marked `MISSING`. A threshold may go before any `NEW_VALUE` but the f
 
 Sorting integers is several times quicker than an argsort, so the row number takes the place
 of each value's lowest bits, and the few rows that those bits tell apart are put right after.
-A column of two values, such as an indicator, only needs parting.
+A column of few values, such as an indicator or a rating, is sorted by counting, in O(n).
 """
 
 import math
@@ -36,6 +36,13 @@ TIE = 1e-12
 _SORT_COST = 12
 # Sorting takes scratch space of a few times its cells, which should stay small beside X.
 _SORTED_AT_ONCE = 1 << 13
+
+_FEW_VALUES = 100
+_SLOT_BITS = 10
+_LAST_SLOT = (1 << _SLOT_BITS) - 1
+_SCRAMBLE = 6364136223846793005
+_SLOT = np.dtype([("key", "f8"), ("count", "u4"), ("first", "u4")])
+"""A value, how many rows have it, and where the first of them goes."""
 
 
 class Columns:
@@ -98,7 +105,9 @@ def binary_scale(values: Vector) -> float:
 
 def _sort(X: Array, entries: Entries) -> None:
     values, is_left = np.array(X.T, np.float64, order="C"), np.empty(len(entries), np.bool_)
-    n_left = _part_pairs(values, entries, is_left)
+    table, tickets = np.zeros(1 << _SLOT_BITS, _SLOT), np.empty(len(X), np.int64)
+    used = np.empty(min(_FEW_VALUES, 2 + len(X) // 16), np.uint16)
+    n_left = _count_out(values, entries, is_left, table, tickets, used)
     if n_left == len(entries):
         _sort_by_keys(values, entries)
     elif n_left:
@@ -108,31 +117,54 @@ def _sort(X: Array, entries: Entries) -> None:
 
 
 @jit(allocates=False)
-def _part_pairs(values: Matrix, entries: Entries, is_left: Mask) -> int:
-    """Write the entries of the columns of one or two values; mark and count those left."""
+def _count_out(
+    values: Matrix, entries: Entries, is_left: Mask, table: Array, tickets: Indices, used: Indices
+) -> int:
+    """Write the entries of the columns whose values fit in `used`; mark and count those left."""
     n_left = 0
     for column in range(len(values)):
-        value, entry = values[column], entries[column]
-        second = 0
-        while second < len(value) - 1 and value[second] == value[0]:
-            second += 1
-        is_rising = value[0] < value[second]
-        low, high = value[0 if is_rising else second], value[second if is_rising else 0]
-        n_low = n_paired = 0
-        for row in range(len(value)):
-            n_low += value[row] == low
-            n_paired += (value[row] == low) | (value[row] == high)
-        is_left[column] = n_paired < len(value)
+        n_used, is_left[column] = _tally(values[column], table, tickets, used)
         n_left += is_left[column]
         if not is_left[column]:
-            n_seen = 0
-            for row in range(len(value)):
-                is_low = value[row] == low
-                entry[(n_seen if is_low else n_low + row - n_seen) & ROW] = row
-                n_seen += is_low
-            entry[0] |= NEW_VALUE
-            entry[n_low % len(value)] |= NEW_VALUE
+            for slot in used[:n_used]:
+                first = 0
+                for other in used[:n_used]:
+                    first += table[other].count * (table[other].key < table[slot].key)
+                table[slot].first = first
+            entry = entries[column]
+            for row in range(len(tickets)):
+                place = table[tickets[row] & _LAST_SLOT].first + (tickets[row] >> _SLOT_BITS & ROW)
+                entry[place] = row
+            for slot in used[:n_used]:
+                first = table[slot].first
+                entry[first] |= NEW_VALUE
+                for place in range(first, len(tickets) if table[slot].key == np.inf else 0):
+                    entry[place] |= MISSING
+        for slot in used[:n_used]:
+            table[slot].count = 0
     return n_left
+
+
+@jit(inline=True)
+def _tally(values: Vector, table: Array, tickets: Indices, used: Indices) -> tuple[int, bool]:
+    """Count each value in a hash table. Return the number of slots `used`, and if they ran out.
+
+    A row's ticket holds its slot, and above that how many rows had the value before it.
+    """
+    n_used = 0
+    for row in range(len(values)):
+        key = values[row] + 0.0 if values[row] == values[row] else np.inf  # -0 + 0 is 0.
+        slot = np.float64(key).view(np.int64) * _SCRAMBLE >> (64 - _SLOT_BITS) & _LAST_SLOT
+        while table[slot].count and table[slot].key != key:
+            slot = (slot + 1) & _LAST_SLOT
+        count = table[slot].count
+        if not count:
+            if n_used == len(used):
+                return n_used, True
+            table[slot].key, used[n_used] = key, slot
+            n_used += 1
+        table[slot].count, tickets[row] = count + 1, count << _SLOT_BITS | slot
+    return n_used, False
 
 
 def _sort_by_keys(values: Matrix, entries: Entries) -> None:

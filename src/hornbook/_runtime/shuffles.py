@@ -84,14 +84,27 @@ def store_where(_: Any, array: Any, at: Any, value: Any, flags: Any) -> Any:
 
 @intrinsic
 def compress(_: Any, value: Any, flags: Any) -> Any:
-    """Move the lanes whose bits are set in `flags` to the front, and make the rest zero."""
+    """Move the lanes whose bits are set in `flags` to the front. The rest are zero or repeats."""
 
-    def emit(_: Any, builder: Any, items: Any, chosen: Any) -> Any:
+    def by_instruction(_: Any, builder: Any, items: Any, chosen: Any) -> Any:
         name = f"llvm.experimental.vector.compress.{value.suffix}"
         mask, rest = _mask(builder, chosen, value.count), ir.Constant(items.type, None)
         return call_llvm(builder, name, items.type, items, mask, rest)
 
-    return operation(value(value, types.int64), emit)
+    def by_table(context: Any, builder: Any, items: Any, chosen: Any) -> Any:
+        # Without AVX-512, LLVM would go through memory a lane at a time.
+        lanes, row = range(value.count), ir.VectorType(ir.IntType(8), value.count)
+        orders = [sorted(lanes, key=lambda at: ~each >> at & 1) for each in range(1 << len(lanes))]
+        table = ir.ArrayType(row, len(orders))([row(order) for order in orders])
+        stored = context.insert_unique_const(builder.module, "compress_orders", table)
+        order = builder.load(builder.gep(stored, [_INT32(0), chosen]))
+        order, packed = builder.zext(order, ir.VectorType(_INT32, value.count)), items
+        for at in map(_INT32, lanes):
+            item = builder.extract_element(items, builder.extract_element(order, at))
+            packed = builder.insert_element(packed, item, at)
+        return packed
+
+    return operation(value(value, types.int64), by_instruction if value.count > 8 else by_table)
 
 
 @intrinsic

@@ -19,9 +19,7 @@ def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
     high = [pick + half for pick in low]
     for _ in range(SIDE.bit_length() - 1):
         pairs = zip(rows[:half], rows[half:], strict=True)
-        rows = [
-            shuffled(builder, a, b, picks) for a, b in pairs for picks in (low, high)
-        ]
+        rows = [shuffled(builder, a, b, picks) for a, b in pairs for picks in (low, high)]
     return rows
 
 

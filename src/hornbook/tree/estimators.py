@@ -115,10 +115,8 @@ class DecisionTreeClassifier(DecisionTree, Classifier):
     @fitted
     def predict(self, X: Any) -> Array:
         """Return the heaviest class in each row's leaf; of several, the first."""
-        leaves, shares = self.apply(X), self._nodes.value
-        if len(leaves) > len(shares):
-            return self.classes_[shares.argmax(axis=1)][leaves]
-        return self.classes_[shares.take(leaves, axis=0).argmax(axis=1)]
+        leaves = self.apply(X)
+        return self.classes_.take(self.tree_.heaviest.take(leaves))
 
     @fitted
     def predict_proba(self, X: Any) -> Matrix:
@@ -239,7 +237,7 @@ class DecisionTreeRegressor(DecisionTree, Regressor):
         return Objective(deviations(targets / unit, weights), unit * unit, value_unit=unit)
 
     def _node_outputs(self, tree: Tree, nodes: Indices) -> Array:
-        return tree.nodes.value[nodes, 0]
+        return tree.nodes.value.take(nodes)
 
     def _describe(self, node: int, rows: str) -> str:
         return f"{self._nodes.value[node, 0]:.12g} (mean of {rows})"

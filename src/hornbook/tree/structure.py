@@ -1,4 +1,4 @@
-"""A fitted tree as arrays over its nodes, and the way down it.
+"""A fitted tree as arrays over its nodes.
 
 Nodes are in preorder, so a left child follows its parent and a subtree is a range. Which
 nodes are leaves then fixes the shape: no links are stored, and none can be wrong.
@@ -12,13 +12,12 @@ import numpy as np
 from hornbook._estimator.state import Numbers, Record, require
 from hornbook._runtime.arrays import Array, Indices, Mask, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
-from hornbook._runtime.threads import blocks, parallel_map
+from hornbook.tree._descent import FORK, Routes, find_leaves
 
 LEAF = -2
 """The `feature` and the `threshold` of a leaf."""
 
 _CODE_BITS = 32
-_ROWS_ABREAST = 256
 
 
 class Nodes(NamedTuple):
@@ -126,26 +125,26 @@ class Tree:
 
     def find_leaves(self, X: Array) -> Indices:
         """Return the leaf of each row of a checked matrix, whose categories are codes."""
-        routes, leaves = self._routes, np.zeros(len(X), np.int64)
-
-        def descend(rows: slice) -> None:
-            moving = np.empty(_ROWS_ABREAST, np.uint32)
-            _descend(routes, _Cells.of(X, rows), leaves[rows], moving)
-
-        if self.node_count > 1:
-            parallel_map(descend, blocks(len(X), X.shape[1] + 4 * min(self.max_depth, 20)))
-        return leaves
+        return find_leaves(self._routes, X, self.max_depth)
 
     @cached_property
-    def _routes(self) -> "_Routes":
+    def heaviest(self) -> Indices:
+        """The position of each node's heaviest class; of several, the first."""
+        return self.nodes.value.argmax(axis=1)
+
+    @cached_property
+    def _routes(self) -> Routes:
+        is_split, forks = self.feature != LEAF, np.empty(self.node_count, FORK)
+        with np.errstate(over="ignore", under="ignore"):
+            forks["limit"] = np.where(is_split, np.nextafter(self.threshold, np.inf), -np.inf)
+        forks["feature"] = np.maximum(self.feature, 0)
+        forks["right"] = np.where(is_split, self.children_right, np.arange(self.node_count))
         node, codes = subset_pairs(self.nodes.subsets)
-        return _Routes(
-            frozen(self.feature, np.int32),
-            frozen(self.threshold),
-            frozen(self.children_right, np.int32),
-            frozen(self.missing_go_to_left, np.bool_),
-            frozen(np.cumsum(np.bincount(node + 1, minlength=self.node_count + 1)), np.int64),
-            frozen(codes, np.int32),
+        return Routes(
+            forks,
+            self.missing_go_to_left & is_split,
+            np.cumsum(np.bincount(node + 1, minlength=self.node_count + 1)),
+            codes.astype(np.int32),
         )
 
 
@@ -163,64 +162,3 @@ def _link(feature: Indices, ends: Indices, depths: Indices) -> None:
     for node in range(len(feature)):
         if feature[node] != LEAF:
             depths[node + 1] = depths[ends[node + 1]] = depths[node] + 1
-
-
-class _Routes(NamedTuple):
-    feature: Indices
-    threshold: Vector
-    right: Indices
-    missing_left: Mask
-    first_code: Indices
-    codes: Indices
-    """Node i's subset is ``codes[first_code[i] : first_code[i + 1]]``."""
-
-
-class _Cells(NamedTuple):
-    """Rows in C or Fortran order, uncopied, since a descent reads few of their cells."""
-
-    values: Array
-    row_step: int
-    column_step: int
-
-    @classmethod
-    def of(cls, X: Array, rows: slice) -> "_Cells":
-        if X.flags.f_contiguous:
-            return cls(frozen(X.T, X.dtype).ravel()[rows.start :], 1, len(X))
-        return cls(frozen(X[rows], X.dtype).ravel(), X.shape[1], 1)
-
-
-@jit(allocates=False)
-def _descend(routes: _Routes, X: _Cells, nodes: Indices, moving: Indices) -> None:
-    """Move rows from the root to their leaves, many abreast so that their waits overlap."""
-    feature, threshold, right, missing_left, first_code, codes = routes
-    for first in range(0, len(nodes), len(moving)):
-        n_moving = len(moving) if first + len(moving) < len(nodes) else len(nodes) - first
-        for slot in range(n_moving):
-            moving[slot] = first + slot
-        while n_moving:
-            n_before, n_moving = n_moving, 0
-            for slot in range(n_before):
-                row = moving[slot]
-                node = np.uint32(nodes[row])
-                value = X.values[np.uint64(row * X.row_step + feature[node] * X.column_step)]
-                limit = threshold[node]
-                is_left = value <= limit
-                if value != value:
-                    is_left = missing_left[node]
-                elif limit != limit:
-                    subset = codes[first_code[node] : first_code[node + 1]]
-                    is_left = missing_left[node] != _holds(subset, int(value))
-                child = np.uint32(right[node] + is_left * (node + 1 - right[node]))
-                nodes[row] = child
-                moving[np.uint32(n_moving)] = row
-                n_moving += feature[child] != LEAF
-
-
-@jit(inline=True)
-def _holds(codes: Indices, code: int) -> bool:
-    low, count = 0, len(codes)
-    while count > 1:
-        half = count >> 1
-        low += half * (codes[np.uint64(low + half)] <= code)
-        count -= half
-    return count > 0 and codes[low] == code
