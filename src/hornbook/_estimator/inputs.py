@@ -74,25 +74,30 @@ def _plain_matrix(X: Any) -> tuple[Any, list[str] | None]:
     """Return an array, or a frame of numbers, as a matrix with its names; None for other input."""
     names = None
     if type(X) is not np.ndarray and not (issparse(X) and X.format == "csr"):
-        is_pandas = is_pandas_dataframe(X)
-        kinds = set(X.dtypes) if is_pandas or is_polars_dataframe(X) else None
-        if not (kinds and all(map(_is_number, kinds))):
-            return None, None
-        labels = X.columns.tolist() if is_pandas else X.columns
-        label_kinds = set(map(type, labels))
-        if label_kinds not in ({str}, {int}) or len(set(labels)) < len(labels):
-            return None, None
-        names = labels if str in label_kinds else None
-        X = X.to_numpy(np.result_type(*kinds)) if is_pandas else X.to_numpy()
-    if X.ndim != 2 or 0 in X.shape or not _is_number(X.dtype):
+        X, names = _from_polars(X) if is_polars_dataframe(X) else _from_pandas(X)
+    if X is None or X.ndim != 2 or 0 in X.shape or not _is_number(X.dtype):
         return None, None
     return X, names
 
 
+def _from_polars(X: Any) -> tuple[Any, list[str] | None]:
+    kinds: set[Any] = set(map(type, X.dtypes))
+    is_plain = all(kind.is_float() or kind.is_integer() for kind in kinds)
+    return (X.to_numpy(), X.columns) if is_plain else (None, None)
+
+
+def _from_pandas(X: Any) -> tuple[Any, list[str] | None]:
+    if not (is_pandas_dataframe(X) and all(map(_is_number, kinds := set(X.dtypes.tolist())))):
+        return None, None
+    labels = X.columns.tolist()
+    label_kinds = set(map(type, labels))
+    if label_kinds not in ({str}, {int}) or not X.columns.is_unique:
+        return None, None
+    return X.to_numpy(np.result_type(*kinds)), labels if str in label_kinds else None
+
+
 def _is_number(dtype: Any) -> bool:
-    if isinstance(dtype, np.dtype):
-        return dtype.kind in "fiub"
-    return hasattr(dtype, "is_float") and (dtype.is_float() or dtype.is_integer())
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiub"
 
 
 def refuse_unwanted_sparse(estimator: Any, X: Any) -> None:
