@@ -163,12 +163,15 @@ def test_threads_and_pieces_do_not_matter(criterion, n_classes, parameters, monk
     assert_array_equal(model.apply(X[7:8]), whole.apply(X)[7:8])
 
 
-def test_sorting_in_each_node_equals_presorting(monkeypatch):
+@pytest.mark.parametrize("usual", [0, 1, np.nan])
+@pytest.mark.parametrize("share", [0, 0.95])
+def test_sorting_in_each_node_equals_presorting(usual, share, monkeypatch):
     X, y = tied_rows(0, 1000)
+    X[default_rng(1).random(X.shape) < share] = usual
     weights = default_rng(0).integers(3, size=len(y))
     model = DecisionTreeRegressor(categorical_features=[5], max_features=2, random_state=0)
     presorted = clone(model).fit(X, y, weights)
-    monkeypatch.setattr(_growth, "_SORT_COST", 0)
+    monkeypatch.setattr(_growth, "_SORT_COSTS", (0, 0))
     assert_same_tree(model.fit(X, y, weights), presorted)
 
 

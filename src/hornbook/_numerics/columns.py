@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from hornbook._runtime.arrays import Array, Indices, Mask, Matrix, Vector
 from hornbook._runtime.jit import jit
+from hornbook._runtime.scalars import scrambled
 from hornbook._runtime.simd import LANES32
 from hornbook._runtime.threads import blocks, parallel_map
 
@@ -40,7 +41,6 @@ _SORTED_AT_ONCE = 1 << 13
 _FEW_VALUES = 100
 _SLOT_BITS = 10
 _LAST_SLOT = (1 << _SLOT_BITS) - 1
-_SCRAMBLE = 6364136223846793005
 _SLOT = np.dtype([("key", "f8"), ("count", "u4"), ("first", "u4")])
 """A value, how many rows have it, and where the first of them goes."""
 
@@ -76,6 +76,18 @@ class Columns:
 
         parallel_map(sort, blocks(width, _SORT_COST * self.n_rows))
         return entries
+
+    def transposed(self) -> Matrix:
+        """Return a row of values for each column, with inf for a missing cell."""
+        width = self.X.shape[1]
+        values = np.empty((width, self.n_rows))
+
+        def copy(some: slice) -> None:
+            values[some] = self.of_kept_rows(self.X[:, some]).T
+            np.copyto(values[some], np.inf, where=np.isnan(values[some]))
+
+        parallel_map(copy, blocks(width, 8 * self.n_rows, multiple=8))
+        return values
 
     def of_kept_rows(self, values: Array) -> Array:
         """Return the items of `values`, one a row of X, that belong to the rows kept."""
@@ -154,7 +166,7 @@ def _tally(values: Vector, table: Array, tickets: Indices, used: Indices) -> tup
     n_used = 0
     for row in range(len(values)):
         key = values[row] + 0.0 if values[row] == values[row] else np.inf  # -0 + 0 is 0.
-        slot = np.float64(key).view(np.int64) * _SCRAMBLE >> (64 - _SLOT_BITS) & _LAST_SLOT
+        slot = scrambled(np.float64(key).view(np.int64)) & _LAST_SLOT
         while table[slot].count and table[slot].key != key:
             slot = (slot + 1) & _LAST_SLOT
         count = table[slot].count

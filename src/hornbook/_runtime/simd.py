@@ -249,18 +249,6 @@ def where(_: Any, mask: Any, if_set: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
-def pick(_: Any, condition: Any, if_true: Any, otherwise: Any) -> Any:
-    """Choose between two scalars without a branch, for a choice that the CPU cannot foresee."""
-
-    def emit(_: Any, builder: Any, *values: Any) -> Any:
-        choice = builder.select(*values)
-        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
-        return choice
-
-    return operation(if_true(types.boolean, if_true, if_true), emit)
-
-
-@intrinsic
 def bits(_: Any, mask: Any) -> Any:
     """Return a mask as an integer whose lowest bit is lane 0; zero if no lane is set."""
 

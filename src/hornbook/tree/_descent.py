@@ -11,7 +11,7 @@ import numpy as np
 
 from hornbook._runtime.arrays import Array, Indices, Mask, frozen
 from hornbook._runtime.jit import jit
-from hornbook._runtime.simd import pick
+from hornbook._runtime.scalars import pick
 from hornbook._runtime.threads import blocks, parallel_map
 
 _ROWS_ABREAST = 256

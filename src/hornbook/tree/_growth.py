@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbook._numerics.columns import NEW_VALUE, PADDING, Columns, is_heavier
-from hornbook._runtime.arrays import Array, Matrix, frozen
+from hornbook._runtime.arrays import Array, Matrix
 from hornbook._runtime.threads import allowed_threads, parallel_map
 from hornbook.tree._criteria import Criterion
 from hornbook.tree._sorting import Sorter, Unsorted
@@ -29,7 +29,9 @@ from hornbook.tree.structure import LEAF, Nodes, link_nodes, subset_keys
 
 _MOST_NODES = 1 << 15
 _CELLS_WORTH_SHARING = 1 << 15
-_SORT_COST = 32  # Sorting one column in a node costs as much as keeping this many sorted.
+# Sorting one column in a node costs as much as keeping this many sorted: if nearly all its values
+# are the same, and if all differ.
+_SORT_COSTS = 4, 32
 
 
 class _Grown(NamedTuple):
@@ -43,11 +45,11 @@ class _Grown(NamedTuple):
 
 def _sorts_in_each_node(X: Array, max_features: int) -> bool:
     """Say if that is quicker than presorting. The tree is the same either way."""
-    if _SORT_COST * max_features >= X.shape[1]:
+    if max_features == X.shape[1]:
         return False
-    # Among heavy ties, a node must look through many columns to find some that vary.
     sample = X[:32]
-    return bool(_SORT_COST * max_features < X.shape[1] * np.mean(sample != sample[::-1]))
+    cost = np.interp(np.mean(sample != sample[::-1]), (0, 1), _SORT_COSTS)
+    return bool(cost * max_features < X.shape[1])
 
 
 class Grower:
@@ -60,9 +62,9 @@ class Grower:
         self.is_categorical = n_categories >= 0
         self.most_levels = int(n_categories.max()) + 1 if self.is_categorical.any() else 0
         n_rows, width = columns.n_rows, len(n_categories)
-        self.unsorted_X = None
+        self.unsorted = None
         if _sorts_in_each_node(columns.X, limits.max_features):
-            self.unsorted_X = frozen(columns.of_kept_rows(columns.X))
+            self.unsorted = columns.transposed()
             entries = np.zeros((1, n_rows + PADDING), np.int32)
         else:
             entries = columns.sorted_entries()
@@ -83,7 +85,7 @@ class Grower:
             grown = parallel_map(self._grow_piece, pending)
             pending = [node for piece in grown for node in piece.pending.tolist()]
             pieces += grown
-        del grown, self.layout, self.unsorted_X
+        del grown, self.layout, self.unsorted
         return self._join(pieces)
 
     def _grow_piece(self, root: tuple[int, int, int, int]) -> _Grown:
@@ -107,9 +109,9 @@ class Grower:
             np.empty(width),
         )
         levels = Levels.empty(self.is_categorical, most_levels, n_outputs) if most_levels else None
-        unsorted = (
-            None if self.unsorted_X is None else Unsorted(self.unsorted_X, Sorter.empty(size))
-        )
+        unsorted = None
+        if self.unsorted is not None:
+            unsorted = Unsorted(self.unsorted, Sorter.empty(size), np.empty_like(scratch.spare))
         criterion = self.criterion.for_one_thread()
         used = grow_piece(criterion, self.layout, self.limits, scratch, levels, unsorted, piece)
         n_nodes, n_levels, n_pending = used

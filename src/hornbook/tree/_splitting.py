@@ -14,6 +14,7 @@ import numpy as np
 from hornbook._numerics.columns import MISSING, ROW, TIE, Entries
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook._runtime.jit import jit
+from hornbook._runtime.scalars import scrambled
 from hornbook.tree._criteria import Criterion, Stakes, score_cuts, summarise
 from hornbook.tree._partition import partition
 from hornbook.tree._sorting import Unsorted, sort_column, varies
@@ -118,12 +119,12 @@ def grow_piece(
         n_tried = _draw_features(layout, unsorted, pending, limits.max_features, scratch)
         effort -= size * (len(entries) + n_tried)
         stakes = Stakes(size, weight, loss, limits.min_rows_in_leaf, limits.min_weight_in_leaf)
-        own_rows, tolerance, best = rows[start : start + size], TIE * scale, -np.inf
+        own_rows, tolerance, best = rows[start:], TIE * scale, -np.inf
         for turn in range(n_tried):
             feature = tried[turn]
             column = entries[feature if unsorted is None else 0, start:]
             if unsorted is not None:
-                sort_column(unsorted, own_rows, feature, column)
+                sort_column(unsorted, own_rows, size, feature, column)
             if levels is not None and levels.is_categorical[feature]:
                 gains[turn] = score_subsets(criterion, column, stakes, levels, np.inf)
             else:
@@ -143,7 +144,7 @@ def grow_piece(
         node.feature, column = feature, entries[feature if unsorted is None else 0, start:]
         is_fresh = feature == tried[n_tried - 1]
         if unsorted is not None and not is_fresh:
-            sort_column(unsorted, own_rows, feature, column)
+            sort_column(unsorted, own_rows, size, feature, column)
         if levels is not None and levels.is_categorical[feature]:
             score_subsets(criterion, column, stakes, levels, enough)
             n_left, n_present = _follow_subset(
@@ -171,17 +172,9 @@ def grow_piece(
             child = stack[n_pending]
             child.start = start if is_left else start + n_left
             child.size = n_left if is_left else size - n_left
-            child.depth, child.seed = depth + 1, _scramble(2 * seed + is_left)
+            child.depth, child.seed = depth + 1, scrambled(2 * seed + is_left)
             n_pending += 1
     return n_nodes, n_levels, n_pending
-
-
-@jit(inline=True)
-def _scramble(seed: int) -> int:
-    """Return 62 bits that look unrelated to `seed`."""
-    for _ in range(2):
-        seed = (seed ^ seed >> 31) * 6364136223846793005 + 1442695040888963407
-    return (seed ^ seed >> 31) & ((1 << 62) - 1)
 
 
 @jit(inline=True)
@@ -198,7 +191,7 @@ def _draw_features(
         if unsorted is None:
             n_tried += layout.entries[feature, node.start] < 0
         else:
-            n_tried += varies(unsorted.X, layout.rows[node.start :][: node.size], feature)
+            n_tried += varies(unsorted.columns[feature], layout.rows[node.start :][: node.size])
         n_dealt += 1
     while is_drawn and n_dealt:  # Put the deck back, so that no node's draw affects another's.
         n_dealt -= 1
@@ -208,7 +201,7 @@ def _draw_features(
 
 @jit(inline=True)
 def _shuffle_step(deck: Indices, at: int, seed: int) -> None:
-    other = at + _scramble(~seed - at) % (len(deck) - at)
+    other = at + scrambled(~seed - at) % (len(deck) - at)
     deck[at], deck[other] = deck[other], deck[at]
 
 
