@@ -1,36 +1,18 @@
-"""The one jit decorator.
-
-Numba's disk cache notices an edit to a kernel's own file, but not to a helper or a
-constant in another. So each kernel's cache entry is named after a hash of every source
-file that a kernel can reach, and an edit to any of them leaves the old entries unused.
-"""
+"""The one jit decorator."""
 
 import gc
-import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any, TypeVar, cast, overload
 
 import numba
 from numba.extending import overload as compiled_overload
 from numba.extending import register_jitable
 
+from hornbook._runtime.cache import cache_on_disk
+
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-# Layers above the learners. The import contracts keep kernels out of them.
-_LAYERS_WITHOUT_KERNELS = {"cli", "report", "plots", "analysis", "modelfile", "tables"}
-
-
-@cache
-def _sources_hash() -> str:
-    package = Path(__file__).parent.parent
-    digest = hashlib.sha256(numba.__version__.encode())
-    for path in sorted(package.rglob("*.py")):
-        if path.relative_to(package).parts[0] not in _LAYERS_WITHOUT_KERNELS:
-            digest.update(path.read_bytes())
-    return digest.hexdigest()[:12]
 
 
 def _options(sums: bool) -> dict[str, Any]:
@@ -49,24 +31,6 @@ def _without_collections() -> Iterator[None]:
         yield
     finally:
         gc.enable()
-
-
-class _CheckedEntries:
-    """A kernel's cache files, each of which says what signature and CPU it is for.
-
-    Numba numbers the files as it saves them. Two processes that save different signatures at
-    once can take the same number, and one would then run the other's code on its own arguments.
-    """
-
-    def __init__(self, files: Any) -> None:
-        self.files, self.flush = files, files.flush
-
-    def save(self, key: Any, code: Any) -> None:
-        self.files.save(key, (key, code))
-
-    def load(self, key: Any) -> Any:
-        saved_key, code = self.files.load(key) or (None, None)
-        return code if saved_key == key else None
 
 
 @overload
@@ -103,15 +67,9 @@ def jit(
         return partial(jit, sums=sums, helper=helper, inline=inline, allocates=allocates)
     if helper or inline:
         return register_jitable(forceinline=inline, **_options(sums))(function)
-    function.__qualname__ += f"_{_sources_hash()}"
-    compiler = partial(
-        numba.njit, nogil=True, no_cfunc_wrapper=True, _nrt=allocates, **_options(sums)
-    )
-    try:
-        kernel = compiler(cache=True)(function)
-        kernel._cache._cache_file = _CheckedEntries(kernel._cache._cache_file)
-    except RuntimeError:  # Numba found no writable folder.
-        kernel = compiler(cache=False)(function)
+    options = {"nogil": True, "no_cfunc_wrapper": True, "_nrt": allocates, **_options(sums)}
+    kernel = numba.njit(**options)(function)
+    cache_on_disk(kernel)
     kernel.compile = _without_collections()(kernel.compile)
     return kernel
 
