@@ -84,8 +84,35 @@ def test_a_constant_column_leaves_the_priors():
 
 @pytest.mark.parametrize("var_smoothing", [0, 1e-9])
 def test_a_column_constant_within_classes_decides(var_smoothing):
-    model = GaussianNB(var_smoothing=var_smoothing).fit([[0], [0], [1], [1]], [0, 0, 1, 1])
-    assert_array_equal(model.predict_proba([[0], [0.9]]), np.eye(2))
+    model = GaussianNB(var_smoothing=var_smoothing).fit([[0], [1], [2]], [0, 1, 2])
+    assert_array_equal(model.predict_proba([[0], [0.9], [2]]), np.eye(3))
+
+
+def test_rare_indicators_do_not_outvote_the_other_columns():
+    X, y = support.two_blobs(0, 2000, 2, 2)
+    levels = np.eye(150)[default_rng(1).integers(150, size=len(y)) * (y == 0)]
+    levels[y == 1] = np.eye(150)[default_rng(2).integers(140, size=(y == 1).sum())]
+    both = np.hstack([X, levels])
+    assert GaussianNB().fit(both, y).score(both, y) > GaussianNB().fit(X, y).score(X, y) - 0.01
+
+
+@pytest.mark.parametrize("splits", [[], [1, 2, 150]])
+def test_only_a_column_of_two_values_gets_the_variance_of_a_bin(splits):
+    random = default_rng(0)
+    y, weights = random.integers(2, size=300), np.r_[0, random.uniform(0.1, 2, 299)]
+    X = 1e3 + np.arange(1, 20) * random.integers(2, size=(300, 19)).astype(float)
+    X[0], X[1, ::2], X[-1, [3, 18]] = 7, np.nan, 999
+    model = GaussianNB()
+    for rows in np.split(np.arange(300)[::-1], splits):
+        model = support.reloaded(model.partial_fit(X[rows], y[rows], [0, 1], weights[rows]))
+    assert_array_equal(np.flatnonzero(model.epsilon_ < 1e-6), [3, 18])
+    assert_allclose(model.predict_proba(X[1:]), reference.probabilities(X, y, X[1:], weights))
+
+
+def test_a_lone_class_is_always_predicted():
+    model = GaussianNB().fit([[0], [0.01], [0.02]], ["a"] * 3)
+    assert_array_equal(model.predict([[0.01], [5]]), ["a", "a"])
+    assert_array_equal(model.predict_proba([[0.01], [5]]), [[1], [1]])
 
 
 def test_a_class_without_values_takes_the_columns_distribution():

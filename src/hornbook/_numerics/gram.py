@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.products import LINE, dense_origin, middle, shifted
+from hornbook._numerics.products import LINE, aligned_zeros, dense_origin, middle, shifted
 from hornbook._numerics.rows import Block, RowSource
 from hornbook._numerics.sparse import SparseRows
 from hornbook._runtime.arrays import Array, Matrix, Vector, aligned_empty, frozen
@@ -23,29 +23,21 @@ _RUN = 64
 _LINES_A_TILE = 16
 
 
-def grams(
-    X: Any,
-    origin: Vector | None,
-    roots: Matrix,
-    extra: Matrix | None = None,
-    common: Vector | None = None,
-) -> Array:
+def grams(X: Any, origin: Vector | None, roots: Matrix, extra: Matrix | None = None) -> Array:
     """Return ``Σ w z zᵀ`` over a block's rows ``z = [x - origin, extra, 1]``.
 
-    Each row of `roots`, times `common` if given, holds the square roots of one set of
-    weights, and gives one matrix.
+    Each row of `roots` holds the square roots of one set of weights, and gives one matrix.
     """
-    factors = _Roots(frozen(roots), frozen(np.empty(0) if common is None else common))
+    roots = frozen(roots)
     extra = frozen(np.empty((X.shape[0], 0)) if extra is None else extra)
     width = X.shape[1] + extra.shape[1] + 1
     padded = -(-width // _PANEL) * _PANEL
-    sums = aligned_empty(len(roots) * padded**2, np.float64).reshape(-1, padded, padded)
-    sums.fill(0.0)
+    sums = aligned_zeros(len(roots), padded, padded)
     if isinstance(X, SparseRows):
-        _add_sparse_grams(shifted(X, origin), extra, factors, sums)
+        _add_sparse_grams(shifted(X, origin), extra, roots, sums)
     else:
         panels = aligned_empty(padded * _RUN, np.float64)
-        _add_dense_grams(X, dense_origin(X, origin), extra, factors, panels, sums)
+        _add_dense_grams(X, dense_origin(X, origin), extra, roots, panels, sums)
     return sums[:, :width, :width]
 
 
@@ -100,26 +92,16 @@ def _merge_scatters(left: Scatter, right: Scatter) -> Scatter:
     return Scatter(weight, left.origin, left.offset + step, matrix)
 
 
-class _Roots(NamedTuple):
-    own: Matrix
-    common: Vector
-
-
-@jit(inline=True)
-def _root(roots: _Roots, which: int, row: int) -> float:
-    return roots.own[which, row] * (roots.common[row] if len(roots.common) else 1.0)
-
-
 @jit(allocates=False)
 def _add_dense_grams(
-    X: Matrix, origin: Vector, extra: Matrix, roots: _Roots, panels: Vector, sums: Array
+    X: Matrix, origin: Vector, extra: Matrix, roots: Matrix, panels: Vector, sums: Array
 ) -> None:
     n_rows, n_columns = X.shape
     padded, width = sums.shape[1], n_columns + extra.shape[1] + 1
     for which in range(len(sums)):
         packed: Any = np.int64(0)  # A literal would compile each helper twice.
         for row in range(n_rows):
-            root = _root(roots, which, row)
+            root = roots[which, row]
             if root != 0:
                 for column in range(0, padded, LANES64):
                     left = n_columns - column
@@ -185,7 +167,7 @@ def _add_at(sums: Array, at: int, low: Any, high: Any) -> None:
 
 
 @jit
-def _add_sparse_grams(X: SparseRows, extra: Matrix, roots: _Roots, sums: Array) -> None:
+def _add_sparse_grams(X: SparseRows, extra: Matrix, roots: Matrix, sums: Array) -> None:
     values, columns, starts, (n_rows, n_columns) = X
     width = n_columns + extra.shape[1] + 1
     cells, places = np.empty(width), np.empty(width, np.uint32)
@@ -200,7 +182,7 @@ def _add_sparse_grams(X: SparseRows, extra: Matrix, roots: _Roots, sums: Array) 
             count += 1
         for which in range(len(sums)):
             for one in range(count):
-                factor = _root(roots, which, row) ** 2 * cells[one]
+                factor = roots[which, row] ** 2 * cells[one]
                 for other in range(one + 1):
                     sums[which, places[one], places[other]] += factor * cells[other]
     # Columns come in any order, so a product has landed on either side of the diagonal.

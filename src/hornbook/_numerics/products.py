@@ -6,13 +6,14 @@ trailing 1 carries the intercept. Each costs one pass over the values stored. De
 cells may be float32; all arithmetic is in float64.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from hornbook._numerics.sparse import SparseRows, sparse_rows
-from hornbook._runtime.arrays import Array, Matrix, Vector, frozen
+from hornbook._runtime.arrays import Array, Matrix, Vector, aligned_empty, frozen
 from hornbook._runtime.jit import jit, method
 from hornbook._runtime.prefetch import CACHE_LINE_BYTES, prefetch
 from hornbook._runtime.ragged import four_totals, load_first
@@ -31,8 +32,11 @@ def middle(X: Any, weights: Vector) -> Vector:
     Unlike a mean, it takes no pass, ignores outliers, and is exact in a constant column.
     In sparse rows it is zero but for the columns that lie far from zero.
     """
-    running = weights.cumsum()
-    picks = running.searchsorted(_QUANTILES * running[-1])
+    if weights.min() == weights.max():
+        picks = (_QUANTILES * len(weights)).astype(np.intp)
+    else:
+        running = weights.cumsum()
+        picks = running.searchsorted(_QUANTILES * running[-1])
     if not isinstance(X, SparseRows):
         return np.sort(X[picks], axis=0)[len(picks) // 2].astype(np.float64)
     stored = [slice(X.starts[row], X.starts[row + 1]) for row in picks]
@@ -63,12 +67,18 @@ def dense_origin(X: Matrix, origin: Vector | None) -> Vector:
     return frozen(np.zeros(X.shape[1]) if origin is None else origin)
 
 
-def scores(X: Any, origin: Vector | None, coefficients: Matrix, intercepts: Vector) -> Matrix:
+def scores(
+    X: Any,
+    origin: Vector | None,
+    coefficients: Matrix,
+    intercepts: Vector,
+    out: Matrix | None = None,
+) -> Matrix:
     """Return ``coefficients @ (X - origin).T + intercepts``, one row for each output.
 
     A row's score does not depend on the rows beside it. An origin of None is zero.
     """
-    result = np.empty((len(intercepts), X.shape[0]))
+    result = np.empty((len(intercepts), X.shape[0])) if out is None else out
     _all_scores(operand(X, origin), frozen(coefficients), result)
     result += intercepts[:, None]
     return result
@@ -83,9 +93,16 @@ def column_sums(X: Any, origin: Vector | None, factors: Matrix, squared: bool = 
     return sums[:, : n_columns + 1]
 
 
+def aligned_zeros(*shape: int) -> Array:
+    """Return zeros that start on a cache line. A store across two takes several times as long."""
+    zeros = aligned_empty(math.prod(shape), np.float64)
+    zeros.fill(0.0)
+    return zeros.reshape(shape)
+
+
 def empty_sums(n_outputs: int, n_columns: int) -> Matrix:
     """Return zeros for `add_rows`: whole registers, with room for one more column."""
-    return np.zeros((n_outputs, (n_columns // LANES64 + 1) * LANES64))
+    return aligned_zeros(n_outputs, (n_columns // LANES64 + 1) * LANES64)
 
 
 def operand(X: Any, origin: Vector | None) -> Any:
@@ -150,35 +167,36 @@ class _Dense(NamedTuple):
         """Add rows from `start` on, times `factors`, to `empty_sums`."""
         X, origin = self
         width = X.shape[1]
-        # Four rows stay in registers over the outputs. A ragged end repeats a row, times zero.
-        for row1 in range(0, count, 4):
-            row2, row3 = min(row1 + 1, count - 1), min(row1 + 2, count - 1)
-            row4 = min(row1 + 3, count - 1)
+        # Four rows stay in registers over the outputs.
+        for row in range(0, count - 3, 4):
+            ahead = (start + row + RUN) * width
             for column in range(0, width, LANES64):
-                at = start * width + column
-                left = width - column
+                at, left = (start + row) * width + column, width - column
                 centre = load_first(origin, column, left)
-                cells1 = load_first(X, at + row1 * width, left) - centre
-                cells2 = load_first(X, at + row2 * width, left) - centre
-                cells3 = load_first(X, at + row3 * width, left) - centre
-                cells4 = load_first(X, at + row4 * width, left) - centre
+                cells1 = load_first(X, at, left) - centre
+                cells2 = load_first(X, at + width, left) - centre
+                cells3 = load_first(X, at + 2 * width, left) - centre
+                cells4 = load_first(X, at + 3 * width, left) - centre
                 if squared:
                     cells1, cells2 = cells1 * cells1, cells2 * cells2
                     cells3, cells4 = cells3 * cells3, cells4 * cells4
-                if row1 + 4 > count:
-                    cells2 *= splat(np.float64(row2 > row1))
-                    cells3 *= splat(np.float64(row3 > row2))
-                    cells4 = splat(0.0)
-                ahead = (start + row1 + RUN) * width + 4 * column
                 for line in range(0, 4 * LANES64, LINE):
-                    prefetch(X, ahead + line)
+                    prefetch(X, ahead + 4 * column + line)
                 for output in range(len(sums)):
-                    four = cells1 * splat(factors[output, np.uint64(row1)])
-                    four = fma(cells2, splat(factors[output, np.uint64(row2)]), four)
-                    four = fma(cells3, splat(factors[output, np.uint64(row3)]), four)
-                    four = fma(cells4, splat(factors[output, np.uint64(row4)]), four)
                     to = output * sums.shape[1] + column
+                    four = cells1 * splat(factors[output, np.uint64(row)])
+                    four = fma(cells2, splat(factors[output, np.uint64(row + 1)]), four)
+                    four = fma(cells3, splat(factors[output, np.uint64(row + 2)]), four)
+                    four = fma(cells4, splat(factors[output, np.uint64(row + 3)]), four)
                     store(sums, to, load(sums, to) + four)
+        for row in range(count & -4, count):
+            for column in range(0, width, LANES64):
+                cells = load_first(X, (start + row) * width + column, width - column)
+                cells -= load_first(origin, column, width - column)
+                cells = cells * cells if squared else cells
+                for output in range(len(sums)):
+                    to = output * sums.shape[1] + column
+                    store(sums, to, fma(cells, splat(factors[output, row]), load(sums, to)))
 
 
 @jit(inline=True)

@@ -1,4 +1,4 @@
-"""The exponential of SIMD values, in float32 and float64.
+"""The exponential and the logarithm of SIMD values, in float32 and float64.
 
 A scalar ``exp`` stops a loop from being vectorised. Here the argument is split into a
 whole power of two, which is added to the result's exponent bits, and a small remainder,
@@ -107,5 +107,35 @@ def exp2(_: Any, value: Any) -> Any:
         coefficients = [term * math.log(2) ** n for n, term in enumerate(steps.coefficients)]
         result = steps.scaled_polynomial(coefficients, remainder, rounded)
         return steps.zero_below(steps.limits.minexp + 1, power, result)
+
+    return operation(value(value), emit)
+
+
+@intrinsic
+def log1p(_: Any, value: Any) -> Any:
+    """Return log(1 + x) of each lane, within 4 ulp. Lanes must be finite, and above -1/4.
+
+    With 1 + x = 2ᵉ m and m within a factor √2 of 1, it is e log 2 + 2 atanh((m - 1) / (m + 1)).
+    """
+
+    def emit(context: Any, builder: Any, excess: Any) -> Any:
+        steps = _Emitter(builder, value, excess.type)
+        integers = ir.VectorType(ir.IntType(steps.limits.bits), value.count)
+        one, shift = steps.constant(1), integers([steps.limits.nmant] * value.count)
+        raised = builder.bitcast(steps.fma(excess, *[steps.constant(math.sqrt(2))] * 2), integers)
+        biased = builder.lshr(raised, shift)
+        power = builder.bitcast(builder.shl(biased, shift), excess.type)
+        whole = builder.bitcast(
+            builder.add(biased, builder.bitcast(steps.rounder, integers)), excess.type
+        )
+        whole = steps.subtract(
+            steps.subtract(whole, steps.rounder), steps.constant(steps.limits.maxexp - 1)
+        )
+        below = steps.subtract(excess, steps.subtract(power, one))
+        ratio = builder.fdiv(below, builder.fadd(excess, builder.fadd(power, one)))
+        series, square = steps.constant(0), builder.fmul(ratio, ratio)
+        for degree in range(21, 0, -2):
+            series = steps.fma(series, square, steps.constant(2 / degree))
+        return steps.fma(whole, steps.constant(math.log(2)), builder.fmul(series, ratio))
 
     return operation(value(value), emit)

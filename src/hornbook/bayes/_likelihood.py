@@ -5,13 +5,15 @@ from each class's own mean before squaring, so offsets cost no digits. Each SIMD
 one row, in column order, whatever its batch. The cost is O(rows x columns x classes).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hornbook._numerics.moments import Moments
 from hornbook._runtime.arrays import Array, Indices, Mask, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
+from hornbook._runtime.prefetch import prefetch
+from hornbook._runtime.ragged import load_first
 from hornbook._runtime.simd import LANES64, fma, load, splat, store, where
 
 # A spread this far below its column's is rounding, and stands in for a variance of zero.
@@ -37,8 +39,14 @@ class Scorer(NamedTuple):
     """For each categorical column, log P(category | class), then a zero for missing cells."""
 
 
-def fit_gaussians(moments: Moments, var_smoothing: float, shared_variance: bool) -> Gaussians:
-    """Return the Gaussians. A class with no value in a column takes that of all classes."""
+def fit_gaussians(
+    moments: Moments, steps: Vector, var_smoothing: float, shared_variance: bool
+) -> Gaussians:
+    """Return the Gaussians. A class with no value in a column takes that of all classes.
+
+    Each value of a column that has only two stands for a bin as wide as their step. Without
+    the bin's variance, an indicator that is rare in a class would outvote all other columns.
+    """
     overall = moments.pooled()
     is_seen = moments.weight > 0
     if shared_variance:
@@ -47,6 +55,8 @@ def fit_gaussians(moments: Moments, var_smoothing: float, shared_variance: bool)
     else:
         variance = np.where(is_seen, moments.variance, overall.variance)
     smoothing = max(var_smoothing, _LEAST_SMOOTHING) * overall.variance[0]
+    with np.errstate(over="ignore"):
+        smoothing += np.where(smoothing > 0, steps**2 / 12, 0.0)
     return Gaussians(np.where(is_seen, moments.mean, overall.mean), variance + smoothing, smoothing)
 
 
@@ -73,28 +83,45 @@ def make_scorer(
     return Scorer(log_prior, terms, {at: np.hstack([one, missing]) for at, one in tables.items()})
 
 
-def score_rows(scorer: Scorer, X: Array) -> Matrix:
-    """Return the scores of a block of rows, with the classes along the first axis."""
-    X = frozen(X)
-    scores = np.empty((len(scorer.log_prior), -(-len(X) // LANES64) * LANES64))
-    _score_gaussians(X, scorer.log_prior, scorer.terms, np.zeros((X.shape[1], LANES64)), scores)
-    scores = scores[:, : len(X)]
+def score_rows(scorer: Scorer, X: Any, rows: slice) -> Matrix:
+    """Return the scores of some rows, with the classes along the first axis and spare columns."""
+    block, width = X[rows], X.shape[1]
+    if isinstance(X, np.ndarray) and X.flags.f_contiguous:
+        cells, steps = frozen(X.T, X.dtype).reshape(-1)[rows.start :], (1, len(X))
+    else:
+        cells, steps = frozen(block, block.dtype).reshape(-1), (width, 1)
+    scores = np.empty((len(scorer.log_prior), -(-len(block) // LANES64) * LANES64))
+    panel = np.zeros((width, LANES64))
+    _score_gaussians(cells, *steps, len(block), scorer.log_prior, scorer.terms, panel, scores)
     for column, table in scorer.tables.items():
-        codes: Indices = np.fmin(X[:, column], table.shape[1] - 1).astype(np.intp)
-        scores += table.take(codes, axis=1)
+        codes: Indices = np.fmin(block[:, column], table.shape[1] - 1).astype(np.intp)
+        scores[:, : len(block)] += table.take(codes, axis=1)
     return scores
 
 
-@jit
+@jit(allocates=False)
 def _score_gaussians(
-    X: Matrix, log_prior: Vector, terms: Array, panel: Matrix, scores: Matrix
+    cells: Array,
+    row_step: int,
+    column_step: int,
+    n_rows: int,
+    log_prior: Vector,
+    terms: Array,
+    panel: Matrix,
+    scores: Matrix,
 ) -> None:
-    n_rows, n_columns = X.shape
-    zero = splat(0.0)
+    n_columns, zero = len(panel), splat(0.0)
     for start in range(0, n_rows, LANES64):
-        for lane in range(min(LANES64, n_rows - start)):
+        count = min(LANES64, n_rows - start)
+        if row_step == 1:
             for column in range(n_columns):
-                panel[column, lane] = X[np.uint64(start + lane), column]
+                at = column * column_step + start
+                prefetch(cells, at + 4 * LANES64)
+                store(panel, column * LANES64, load_first(cells, at, count))
+        else:
+            for lane in range(count):
+                for column in range(n_columns):
+                    panel[column, lane] = cells[np.uint64((start + lane) * row_step + column)]
         for label in range(len(log_prior)):
             cost = zero
             for column in range(n_columns):

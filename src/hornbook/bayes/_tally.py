@@ -1,7 +1,8 @@
 """All that naive Bayes needs to know of its training rows.
 
-That is each class's weight, its moments in each column, and the weight of each category.
-One O(rows x columns) pass gathers them, and the tallies of two sets of rows merge.
+That is each class's weight, its moments in each column, the weight of each category, and
+which columns hold only two values. One O(rows x columns) pass gathers them, and the tallies
+of two sets of rows merge.
 """
 
 from typing import NamedTuple
@@ -10,23 +11,36 @@ import numpy as np
 
 from hornbook._numerics.moments import MERGE_COST, Moments, block_moments, merge_moments
 from hornbook._numerics.rows import Block, RowSource
-from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
+from hornbook._runtime.jit import jit
+from hornbook._runtime.ragged import load_first
+from hornbook._runtime.simd import LANES64, bits, count_bits, load, store, where
 
 
 class Tally(NamedTuple):
-    """Sums over rows, each with the classes along its first axis."""
+    """Sums over rows, with the classes along their first axis."""
 
     class_count: Vector
     moments: Moments
     category_count: Matrix
     """The tables of the categorical columns, side by side: see `table_slices`."""
+    first_values: Matrix
+    """Each column's first three distinct values, in all classes; NaN where it has fewer."""
+
+    @property
+    def steps(self) -> Vector:
+        """The gap between the values of each column that has exactly two; elsewhere zero."""
+        first, second, third = self.first_values
+        with np.errstate(over="ignore"):
+            return np.where(np.isnan(third) & ~np.isnan(second), np.abs(second - first), 0.0)
 
     def weighted(self, factors: Vector) -> "Tally":
         """Return the tally with each class's rows weighted by its factor."""
         by_class = factors[:, None]
         weight, mean, scatter = self.moments
         moments = Moments(weight * by_class, mean, scatter * by_class)
-        return Tally(self.class_count * factors, moments, self.category_count * by_class)
+        category_count = self.category_count * by_class
+        return Tally(self.class_count * factors, moments, category_count, self.first_values)
 
 
 def table_slices(n_categories: Indices) -> dict[int, slice]:
@@ -52,7 +66,8 @@ def _tally_block(block: Block, n_classes: int, n_categories: Indices) -> Tally:
         counts = np.bincount(cells, block.weights, (size + 1) * n_classes)
         tables.append(counts.reshape(-1, n_classes)[:size].T)
     class_count = np.asarray(np.bincount(block.y, block.weights, n_classes), np.float64)
-    return Tally(class_count, block_moments(block, n_classes), np.hstack(tables))
+    moments, values = block_moments(block, n_classes), _first_values(block.X, block.weights)
+    return Tally(class_count, moments, np.hstack(tables), values)
 
 
 def merge_tallies(first: Tally, second: Tally) -> Tally:
@@ -61,6 +76,7 @@ def merge_tallies(first: Tally, second: Tally) -> Tally:
         first.class_count + second.class_count,
         merge_moments(first.moments, second.moments),
         first.category_count + second.category_count,
+        _first_values(frozen(np.vstack([first.first_values, second.first_values])), np.ones(6)),
     )
 
 
@@ -74,4 +90,33 @@ def rearranged(tally: Tally, like: Tally, classes: Indices, categories: Indices)
 
     category_count = np.zeros(like.category_count.shape)
     category_count[:, categories] = moved(tally.category_count)
-    return Tally(moved(tally.class_count), Moments(*map(moved, tally.moments)), category_count)
+    moments = Moments(*map(moved, tally.moments))
+    return Tally(moved(tally.class_count), moments, category_count, tally.first_values)
+
+
+def _first_values(X: Matrix, weights: Vector) -> Matrix:
+    values = np.full((3, X.shape[1] + LANES64), np.nan)
+    _note_values(X, frozen(weights), values)
+    return values[:, : X.shape[1]]
+
+
+@jit(allocates=False)
+def _note_values(X: Matrix, weights: Vector, values: Matrix) -> None:
+    """Fill the NaN among `values` with new values of each column, until all have three."""
+    width, stride = X.shape[1], values.shape[1]
+    n_open = width
+    for row in range(len(X)):
+        for column in range(0, width if weights[row] else 0, LANES64):
+            cells = load_first(X, row * width + column, width - column)
+            first, second = load(values, column), load(values, stride + column)
+            third = load(values, 2 * stride + column)
+            is_new = (cells == cells) & (cells != first) & (cells != second) & (third != third)
+            if bits(is_new):
+                is_second = is_new & (first == first) & (second != second)
+                is_third = is_new & (second == second)
+                store(values, column, where(first != first, cells, first))
+                store(values, stride + column, where(is_second, cells, second))
+                store(values, 2 * stride + column, where(is_third, cells, third))
+                n_open -= count_bits(bits(is_third))
+        if not n_open:
+            return

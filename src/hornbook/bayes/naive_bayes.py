@@ -4,7 +4,7 @@ Fitting tallies the rows in one pass. Everything else is derived from the tally,
 merge, and a change of smoothing or class weights needs no second look at the rows.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from typing import Any, ClassVar, Self
 
@@ -38,8 +38,15 @@ from hornbook._estimator.parameters import (
     real,
 )
 from hornbook._estimator.profile import Profile
-from hornbook._estimator.state import Field, Numbers, require
+from hornbook._estimator.state import Field, Maybe, Numbers, require
 from hornbook._numerics.moments import Moments
+from hornbook._numerics.posterior import (
+    Finish,
+    put_log_probabilities,
+    put_probabilities,
+    put_scores,
+    put_winners,
+)
 from hornbook._numerics.rows import LocalRows
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook._runtime.threads import blocks, parallel_map
@@ -64,6 +71,7 @@ class GaussianNB(Classifier):
         The classes' probabilities. By default, their shares of the weight.
     var_smoothing : float, default=1e-9
         The share of each column's own variance that is added to its variance in each class.
+        A column of only two values, such as an indicator, also gets their gap squared over 12.
     shared_variance : bool, default=False
         Pool the classes' variances, which makes the boundary linear instead of quadratic.
     categorical_features : "from_dtype", array or None, default="from_dtype"
@@ -122,6 +130,7 @@ class GaussianNB(Classifier):
         "cell_mean_": Numbers("classes", "features"),
         "cell_scatter_": Numbers("classes", "features"),
         "category_count_": Numbers("classes", "categories"),
+        "first_values_": Maybe(Numbers(3, "features")),
     }
     _takes_missing = True
 
@@ -181,49 +190,46 @@ class GaussianNB(Classifier):
     def predict(self, X: Any) -> Array:
         """Return each row's most probable class; of several, the first in `classes_`."""
         X = check_mixed_rows(self, X, reset=False)
-        codes = np.empty(len(X), np.intp)
-        self._score(X, lambda scores, _: scores.argmax(axis=0), codes)
-        return self.classes_[codes]
+        return self.classes_.take(self._score(X, put_winners, np.empty(len(X), np.intp)))
 
     @fitted
     def predict_proba(self, X: Any) -> Matrix:
         """Return P(class | row), with a column for each of `classes_`."""
-        return self._by_class(check_mixed_rows(self, X, reset=False), _posterior)
+        return self._by_class(check_mixed_rows(self, X, reset=False), put_probabilities)
 
     @fitted
     def predict_log_proba(self, X: Any) -> Matrix:
         """Return log P(class | row), accurate even where the probability underflows."""
         X = check_mixed_rows(self, X, reset=False)
-        return self._by_class(X, _log_posterior)
+        return self._by_class(X, put_log_probabilities)
 
     @fitted
     def predict_joint_log_proba(self, X: Any) -> Matrix:
         """Return log P(row, class), leaving out the columns that were constant in training."""
         X = check_mixed_rows(self, X, reset=False)
-        return self._by_class(X, lambda scores, _: scores)
+        return self._by_class(X, put_scores)
 
     def _fit_collection(self, data: Collection) -> Self:
         self._adopt(tally_rows(data.rows, len(self.classes_), category_counts(self)))
         return self
 
-    def _by_class(self, X: Array, finish: Callable[[Matrix, Vector], Matrix]) -> Matrix:
-        outputs = np.empty((len(X), len(self.classes_)))
-        self._score(X, finish, outputs.T)
-        return outputs
+    def _by_class(self, X: Array, finish: Finish) -> Matrix:
+        return self._score(X, finish, np.empty((len(X), len(self.classes_))))
 
-    def _score(self, X: Array, finish: Callable[[Matrix, Vector], Array], outputs: Array) -> None:
-        """Fill `outputs`, whose last axis is the rows, with ``finish(scores, best scores)``."""
+    def _score(self, X: Array, finish: Finish, outputs: Array) -> Array:
+        """Return `outputs`, filled from each block's scores by `finish`."""
 
         def score_block(rows: slice) -> None:
-            scores = score_rows(self._scorer, X[rows])
-            best = scores.max(axis=0)
-            if not np.isfinite(best).all():
+            scores, part = score_rows(self._scorer, X, rows), outputs[rows]
+            is_scored = np.isfinite(scores[:, : len(part)].max(axis=0))
+            if not is_scored.all():
                 refuse_non_finite(self, X[:])
-                row = rows.start + np.isfinite(best).argmin()
+                row = rows.start + is_scored.argmin()
                 raise ValueError(f"Row {row} of X is too far from every class to be scored.")
-            outputs[..., rows] = finish(scores, best)
+            finish(scores, part)
 
-        parallel_map(score_block, blocks(len(X), X.shape[1] + 8 * len(self.classes_)))
+        parallel_map(score_block, blocks(len(X), X.shape[1] + 4 * len(self.classes_)))
+        return outputs
 
     def _tally_batch(self, X: Array, codes: Indices, sample_weight: Any) -> Tally:
         check_length("y", codes, len(X))
@@ -245,7 +251,7 @@ class GaussianNB(Classifier):
 
     def _tally(self) -> Tally:
         moments = Moments(self.cell_count_, self.cell_mean_, self.cell_scatter_)
-        return Tally(self.class_count_, moments, self.category_count_)
+        return Tally(self.class_count_, moments, self.category_count_, self.first_values_)
 
     def _adopt(self, tally: Tally) -> None:
         """Keep the tally, and derive the model from it and the parameters."""
@@ -254,6 +260,7 @@ class GaussianNB(Classifier):
         self.cell_mean_: Matrix = tally.moments.mean
         self.cell_scatter_: Matrix = tally.moments.scatter
         self.category_count_: Matrix = tally.category_count
+        self.first_values_: Matrix = tally.first_values
         if self.class_weight is not None:
             factors = class_factors(self.class_weight, self.classes_, tally.class_count)
             tally = tally.weighted(factors)
@@ -264,7 +271,9 @@ class GaussianNB(Classifier):
             column: log_frequencies(tally.category_count[:, span], self.alpha)
             for column, span in table_slices(n_categories).items()
         }
-        gaussians = fit_gaussians(tally.moments, self.var_smoothing, self.shared_variance)
+        gaussians = fit_gaussians(
+            tally.moments, tally.steps, self.var_smoothing, self.shared_variance
+        )
         self._refuse_extreme_spread(gaussians)
         self.theta_, self.var_, self.epsilon_ = (
             np.where(n_categories < 0, values, np.nan) for values in gaussians
@@ -295,6 +304,8 @@ class GaussianNB(Classifier):
 
     def _restore(self) -> None:
         self.categories_ = getattr(self, "categories_", None)
+        if not hasattr(self, "first_values_"):  # A file may omit them: no column has just two.
+            self.first_values_ = np.zeros((3, self.n_features_in_))
         tally = self._tally()
         n_categories = category_counts(self).clip(min=0).sum()
         require(tally.category_count.shape[1] == n_categories, "category_count_ has a wrong width")
@@ -315,27 +326,10 @@ class GaussianNB(Classifier):
             model = copy(tallied).set_params(**setting)
             model._check_parameters()
             model._adopt(tallied._tally())
-            yield model._by_class(X_test, _posterior)
+            yield model._by_class(X_test, put_probabilities)
 
 
 def _union(known: Array, labels: Array) -> Array:
     if isinstance(known[0], str) != isinstance(labels[0], str):
         raise ValueError(f"y holds {labels.tolist()[0]!r}, but earlier batches {known.tolist()}.")
     return np.union1d(known, labels)
-
-
-def _posterior(scores: Matrix, best: Vector) -> Matrix:
-    scores -= best
-    np.exp(scores, out=scores)
-    scores /= _sum_over_classes(scores)
-    return scores
-
-
-def _log_posterior(scores: Matrix, best: Vector) -> Matrix:
-    scores -= best
-    return scores - np.log(_sum_over_classes(np.exp(scores)))
-
-
-def _sum_over_classes(values: Matrix) -> Vector:
-    # NumPy would add up a lone row pairwise, and so round it otherwise than in a batch.
-    return values.sum(axis=0) if values.shape[1] > 1 else values.cumsum(axis=0)[-1]

@@ -1,6 +1,6 @@
 """What the linear estimators share: sparse input, and scores that are linear in a row."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,7 +8,8 @@ import numpy as np
 from scipy.sparse import issparse
 
 from hornbook._estimator.base import Estimator
-from hornbook._estimator.inputs import refuse_non_finite, weights_or_ones
+from hornbook._estimator.inputs import refuse_non_finite
+from hornbook._numerics.posterior import Finish, put_scores
 from hornbook._numerics.products import scores
 from hornbook._numerics.rows import LocalRows
 from hornbook._runtime.arrays import Array, Matrix, Vector
@@ -49,32 +50,32 @@ class LinearModel(Estimator):
                     "rescale it to magnitudes above 1e-150."
                 )
 
+    def _scores(self, X: Any, slopes: Matrix, intercepts: Vector) -> Matrix:
+        """Return ``X @ slopes.T + intercepts``."""
+        finish = put_scores if len(slopes) > 1 else None
+        return self._map_scores(X, slopes, intercepts, finish, np.empty((X.shape[0], len(slopes))))
+
     def _map_scores(
-        self, X: Any, slopes: Matrix, intercepts: Vector, finish: Callable[[Matrix], Array]
+        self, X: Any, slopes: Matrix, intercepts: Vector, finish: Finish | None, outputs: Array
     ) -> Array:
-        """Join `finish` of each block's scores, which have one row for each output."""
+        """Return `outputs`, filled from each block's scores by `finish`, or else with them."""
         if slopes.shape != (len(intercepts), X.shape[1]):
             raise ValueError("The shapes of coef_ and intercept_ do not fit the columns of X.")
-        rows = LocalRows(X, None, weights_or_ones(None, X.shape[0]), dtype=X.dtype)
+        rows = LocalRows(X, None, np.empty(0), dtype=X.dtype)
         by_column = not (issparse(X) or X.flags.c_contiguous) and X.flags.f_contiguous
 
-        def finished(cut: slice) -> Array:
+        def fill(cut: slice) -> None:
+            part = outputs[cut]
+            block_scores = np.empty((len(slopes), len(part))) if finish else part.T
             if by_column:
-                block_scores = column_major_scores(X, cut, slopes, intercepts)
+                column_major_scores(X, cut.start, slopes, intercepts, block_scores)
             else:
-                block_scores = scores(rows.cells(cut), None, slopes, intercepts)
+                scores(rows.cells(cut), None, slopes, intercepts, block_scores)
             if not np.isfinite(block_scores).all():
                 raise FloatingPointError
-            return finish(block_scores)
+            if finish:
+                finish(block_scores, part)
 
-        def store(cut: slice) -> None:
-            outputs[cut] = finished(cut)
-
-        cuts = rows.cuts(effort=(3 + len(slopes)) * (1 + 8 / X.shape[1]) / 8)
         with self._watching_for_non_finite(X):
-            if len(cuts) == 1:
-                return np.ascontiguousarray(finished(cuts[0]))
-            example = finish(np.zeros((len(slopes), 1)))
-            outputs = np.empty((X.shape[0], *example.shape[1:]), example.dtype)
-            parallel_map(store, cuts)
+            parallel_map(fill, rows.cuts(effort=(3 + len(slopes)) * (1 + 8 / X.shape[1]) / 8))
         return outputs

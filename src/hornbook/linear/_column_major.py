@@ -6,6 +6,7 @@ bits in either layout: one partial sum for each SIMD lane, folded by halves.
 
 import numpy as np
 
+from hornbook._numerics.products import aligned_zeros
 from hornbook._runtime.arrays import Array, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
 from hornbook._runtime.prefetch import prefetch
@@ -15,12 +16,12 @@ from hornbook._runtime.simd import LANES64, fma, load, splat, store
 _RUN = 256
 
 
-def column_major_scores(X: Array, rows: slice, slopes: Matrix, intercepts: Vector) -> Matrix:
-    """Return ``slopes @ X[rows].T + intercepts`` for a Fortran-ordered X."""
-    result = np.empty((len(slopes), rows.stop - rows.start))
-    _put_scores(frozen(X.T, X.dtype), rows.start, frozen(slopes), np.empty((LANES64, _RUN)), result)
-    result += intercepts[:, None]
-    return result
+def column_major_scores(
+    X: Array, first: int, slopes: Matrix, intercepts: Vector, out: Matrix
+) -> None:
+    """Fill `out` with ``slopes @ X.T + intercepts`` for the rows of X from `first` on."""
+    _put_scores(frozen(X.T, X.dtype), first, frozen(slopes), aligned_zeros(LANES64, _RUN), out)
+    out += intercepts[:, None]
 
 
 @jit(allocates=False)

@@ -5,7 +5,7 @@ corrects it by the change that the step made in the gradient (L-BFGS), so that o
 measurement serves several steps.
 """
 
-from collections import deque
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -17,37 +17,6 @@ from hornbook._runtime.jit import jit
 from hornbook.linear._log_loss import Bend, LogLoss, Point
 
 
-def hessian(loss: LogLoss, pair_grams: Array, ridge: float) -> Matrix:
-    """Return the Hessian of the loss and the squared penalty, over the flattened parameters."""
-    n_outputs, width = loss.shape
-    by_class = np.zeros((n_outputs, width, n_outputs, width))
-    _add_pairs(pair_grams, by_class)
-    matrix = by_class.reshape(n_outputs * width, -1)
-    matrix.reshape(-1)[:: len(matrix) + 1].reshape(-1, width)[:, :-1] += ridge
-    if loss.origin is None:
-        matrix[width - 1 :: width] = matrix[:, width - 1 :: width] = 0.0
-    return matrix
-
-
-@jit(allocates=False)
-def _add_pairs(pair_grams: Matrix, by_class: Array) -> None:
-    """Add each pair's Gram matrix to its two classes, and subtract it between them."""
-    n_outputs, width = by_class.shape[:2]
-    pair = 0
-    for one in range(max(1, n_outputs - 1)):
-        for other in range(min(one + 1, n_outputs - 1), n_outputs):
-            for row in range(width):
-                for column in range(width):
-                    high, low = max(row, column), min(row, column)
-                    value = pair_grams[pair, high * (high + 1) // 2 + low]
-                    by_class[one, row, one, column] += value
-                    if other != one:  # Of two classes, one has no parameters.
-                        by_class[other, row, other, column] += value
-                        by_class[one, row, other, column] = -value
-                        by_class[other, row, one, column] = -value
-            pair += 1
-
-
 class Curvature:
     """An approximate inverse of the Hessian."""
 
@@ -57,7 +26,11 @@ class Curvature:
         self._balanced = balanced and loss.n_classes > 2
         # Steps are remembered for as long as they are cheap beside a pass over the rows.
         room = loss.nanoseconds(Bend.NONE) / (8 * measured.parameters.size)
-        self._history: deque[tuple[Vector, Vector, float]] = deque(maxlen=int(np.clip(room, 5, 20)))
+        self._steps, self._changes = np.empty(
+            (2, min(max(5, int(room)), 20), math.prod(loss.shape))
+        )
+        self._agreements = np.empty(len(self._steps))
+        self._n_learnt = 0
         self.damping = 1e-13
         self.remeasure(measured)
 
@@ -75,7 +48,7 @@ class Curvature:
 
     def matrix(self) -> Matrix:
         """Return the Hessian that was last measured, which must have been in full."""
-        return hessian(self._loss, self.measured.curvature, self._ridge)
+        return self._loss.hessian(self.measured, self._ridge)
 
     def _solve(self, right: Matrix) -> Matrix:
         self._inverse = self._inverse or self._make_inverse()
@@ -89,37 +62,56 @@ class Curvature:
 
     def forget(self) -> None:
         """Drop the corrections."""
-        self._history.clear()
+        self._n_learnt = 0
 
     def learn(self, step: Matrix, change: Matrix) -> None:
         """Note that `step` made this `change` in the gradient."""
         agreement = float(np.vdot(step, change))
         if agreement > 0:
-            self._history.append((step.ravel(), change.ravel(), agreement))
+            slot = self._n_learnt % len(self._steps)
+            self._steps[slot], self._changes[slot] = step.ravel(), change.ravel()
+            self._agreements[slot] = agreement
+            self._n_learnt += 1
             self._fit_stretch()
 
     def _fit_stretch(self) -> None:
         """Scale the diagonal, which ignores correlation, to fit the latest step."""
-        if self._history and self.measured.bend is Bend.DIAGONAL:
-            _, change, agreement = self._history[-1]
+        if self._n_learnt and self.measured.bend is Bend.DIAGONAL:
+            slot = (self._n_learnt - 1) % len(self._steps)
+            change, agreement = self._changes[slot], self._agreements[slot]
             predicted = np.vdot(change, self._solve(change.reshape(self._loss.shape)))
             self._stretch = agreement / predicted if predicted > 0 else 1.0
 
     def step(self, gradient: Matrix) -> Matrix:
         """Return the step to the minimum of the model, by the two loops of L-BFGS."""
-        vector = -self._balance(gradient).ravel()
-        shares = []
-        for step, change, agreement in reversed(self._history):
-            shares.append(step @ vector / agreement)
-            vector = daxpy(change, vector, a=-shares[-1])
-        vector = self._balance(self._solve(vector.reshape(gradient.shape))).ravel()
-        vector *= self._stretch
-        for step, change, agreement in self._history:
-            vector = daxpy(step, vector, a=shares.pop() - change @ vector / agreement)
-        return vector.reshape(gradient.shape)
+        vector = -self._balance(gradient)
+        if not self._n_learnt:
+            return self._balance(self._solve(vector))
+        steps, changes, agreements = self._steps, self._changes, self._agreements
+        first = max(0, self._n_learnt - len(steps))
+        slots, shares = np.arange(first, self._n_learnt) % len(steps), np.zeros(len(steps))
+        _correct(vector.reshape(-1), steps, changes, agreements, slots[::-1].copy(), shares)
+        vector = self._balance(self._solve(vector)) * self._stretch
+        _correct(vector.reshape(-1), changes, steps, agreements, slots, shares)
+        return vector
 
     def _balance(self, vectors: Matrix) -> Matrix:
         return vectors - vectors.sum(axis=0) / len(vectors) if self._balanced else vectors
+
+
+@jit(sums=True, allocates=False)
+def _correct(
+    vector: Vector, probes: Matrix, pushes: Matrix, agreements: Vector, slots: Array, shares: Vector
+) -> None:
+    """Run either loop of L-BFGS. The first starts from zero `shares`, and sets the second's."""
+    for slot in slots:
+        product = 0.0
+        for index in range(len(vector)):
+            product += probes[slot, index] * vector[index]
+        length = shares[slot] - product / agreements[slot]
+        shares[slot] = product / agreements[slot]
+        for index in range(len(vector)):
+            vector[index] += length * pushes[slot, index]
 
 
 def _diagonal_inverse(loss: LogLoss, moments: Array, ridge: float) -> Callable[[Matrix], Matrix]:

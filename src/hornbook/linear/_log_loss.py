@@ -2,9 +2,6 @@
 
 Parameters have a row for each class: the slopes, then the score at the origin. With two
 classes the first is held at zero, and has no row.
-
-The Hessian is a sum over pairs of classes a, b of Gram matrices weighted by pₐ·p_b. Every
-term is positive, so nothing cancels when a probability nears 1. It costs O(n p²) a pair.
 """
 
 from enum import Enum
@@ -13,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.gram import grams
 from hornbook._numerics.products import (
     RUN,
     add_rows,
+    aligned_zeros,
     column_sums,
     empty_sums,
     operand,
@@ -26,10 +23,11 @@ from hornbook._numerics.products import (
 from hornbook._numerics.rows import Block, RowSource
 from hornbook._numerics.sparse import SparseRows
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
-from hornbook._runtime.exponential import exp
+from hornbook._runtime.exponential import exp, log1p
 from hornbook._runtime.jit import jit
 from hornbook._runtime.ragged import load_first
 from hornbook._runtime.simd import LANES64, fma, load, maximum, splat, store, total, where
+from hornbook.linear._hessian import hessian, pair_grams, pair_nanoseconds
 
 
 class Bend(Enum):
@@ -48,8 +46,13 @@ class Point(NamedTuple):
     gradient: Matrix
     bend: Bend
     curvature: Array
-    """In full: for each pair of classes, the lower triangle of a Gram matrix. The diagonal:
-    for each class, the curvature-weighted sums of the columns, and of their squares."""
+    """In full: a Gram matrix for each pair of classes. The diagonal: for each class, the
+    curvature-weighted sums of the columns, and of their squares."""
+
+
+def n_scores(n_classes: int) -> int:
+    """Return the number of rows of parameters."""
+    return 1 if n_classes == 2 else n_classes
 
 
 class LogLoss(NamedTuple):
@@ -63,7 +66,7 @@ class LogLoss(NamedTuple):
     @property
     def shape(self) -> tuple[int, int]:
         """The shape of the parameters."""
-        return (1 if self.n_classes == 2 else self.n_classes), self.rows.shape[1] + 1
+        return n_scores(self.n_classes), self.rows.shape[1] + 1
 
     def at(self, parameters: Matrix, bend: Bend = Bend.NONE) -> Point:
         """Measure the loss in one pass."""
@@ -84,13 +87,17 @@ class LogLoss(NamedTuple):
         """Return the rough time of a pass on one core. Only ratios of these times matter."""
         (n_rows, width), n_cells = self.rows.shape, self.rows.n_cells
         is_sparse = n_cells < n_rows * width
-        n_outputs, n_pairs = self.shape[0], self.n_classes * (self.n_classes - 1) // 2
-        per_cell = 2.0 * n_outputs if is_sparse else 0.25 + 0.1 * n_outputs
-        time = n_cells * per_cell + 4.0 * n_rows * self.n_classes
+        n_outputs = self.shape[0]
+        per_cell = 1.0 * n_outputs if is_sparse else 0.12 + 0.07 * n_outputs
+        time = n_cells * per_cell + 1.5 * n_rows * self.n_classes
         if bend is Bend.FULL:
-            per_row = (n_cells / n_rows + 2) ** 2 / 2 if is_sparse else (width + 14) ** 2 / 100
-            time += n_pairs * n_rows * per_row
+            stored = n_cells / n_rows if is_sparse else None
+            time += n_rows * pair_nanoseconds(self.n_classes, width, stored)
         return 3 * time if bend is Bend.DIAGONAL else time
+
+    def hessian(self, point: Point, ridge: float = 0.0) -> Matrix:
+        """Return the Hessian, with a squared penalty, at a point that was measured in full."""
+        return hessian(point.curvature, self.n_classes, ridge, self.origin is not None)
 
     def narrowed(self, columns: Indices) -> "LogLoss":
         """Return the loss of a model that uses only the given columns."""
@@ -111,19 +118,10 @@ def _block_class_weights(block: Block, n_classes: int) -> Vector:
     return np.bincount(block.y, block.weights, n_classes).astype(np.float64)
 
 
-def below_the_top(class_scores: Matrix) -> Matrix:
-    """Return each class's score less the row's highest, so that none overflows `exp`."""
-    if len(class_scores) > 1:
-        return np.subtract(class_scores, class_scores.max(axis=0), out=class_scores)
-    both = np.empty((2, class_scores.shape[1]))
-    np.minimum(class_scores[0], 0.0, out=both[1])
-    np.subtract(both[1], class_scores[0], out=both[0])
-    return both
-
-
 def _block_change(block: Block, origin: Vector | None, step: Matrix) -> float:
-    changes = below_the_top(scores(block.X, origin, step[:, :-1], step[:, -1]))
-    return -float(changes.min(where=block.weights > 0, initial=0.0))
+    changes = scores(block.X, origin, step[:, :-1], step[:, -1])
+    spans = np.ptp(changes, axis=0) if len(changes) > 1 else np.abs(changes[0])
+    return float(spans.max(where=block.weights > 0, initial=0.0))
 
 
 class _Work(NamedTuple):
@@ -131,7 +129,6 @@ class _Work(NamedTuple):
 
     run: Matrix
     """Each class's scores, and then its weighted residuals, for one run of rows."""
-    excess: Vector
     chances: Matrix
     """The probabilities, unless it is empty."""
     sums: Matrix
@@ -147,14 +144,12 @@ def _block_terms(
     # What sparse rows need in cache is one class's slopes, so they go in a single run.
     run = padded if isinstance(X, SparseRows) else RUN
     work = _Work(
-        np.zeros((n_classes, run)),
-        np.empty(padded),
+        aligned_zeros(n_classes, run),
         np.empty((0 if bend is Bend.NONE else n_classes, padded)),
         empty_sums(n_outputs, width),
         np.zeros((n_classes, LANES64)),
     )
-    shortfall = _add_rows(operand(X, origin), frozen(parameters), codes, weights, work)
-    loss = shortfall + float(np.log1p(work.excess[:n_rows]) @ weights)
+    loss = _add_rows(operand(X, origin), frozen(parameters), codes, weights, work)
     gradient = work.sums[:, : width + 1]
     gradient[:, -1] = work.residual_sums[-n_outputs:].sum(axis=1)
 
@@ -163,24 +158,8 @@ def _block_terms(
         bends = chances[-n_outputs:] * (chances[:1] if n_outputs == 1 else 1 - chances) * weights
         curvature = np.stack([column_sums(X, origin, bends, squared) for squared in (False, True)])
     elif bend is Bend.FULL:
-        np.sqrt(chances, out=chances)
-        curvature = _pair_grams(block, origin, work.chances)
+        curvature = pair_grams(X, origin, chances, weights)
     return loss, gradient, curvature
-
-
-def _pair_grams(block: Block, origin: Vector | None, roots: Matrix) -> Array:
-    """Return the packed Gram matrices of the pairs (0, 1), (0, 2), ... (1, 2), and so on."""
-    n_classes, width = len(roots), block.X.shape[1] + 1
-    row_roots = np.sqrt(block.weights)
-    lower = np.tri(width, dtype=np.bool_)
-    result = np.empty((n_classes * (n_classes - 1) // 2, width * (width + 1) // 2))
-    done = 0
-    for first in range(n_classes - 1):
-        common = roots[first, : len(row_roots)] * row_roots
-        pairs = grams(block.X, origin, roots[first + 1 :], common=common)
-        result[done : done + len(pairs)] = pairs[:, lower] if len(pairs) > 1 else pairs[0][lower]
-        done += len(pairs)
-    return result
 
 
 def _add_terms(
@@ -191,33 +170,28 @@ def _add_terms(
 
 @jit(allocates=False)
 def _add_rows(X: Any, parameters: Matrix, codes: Array, weights: Vector, work: _Work) -> float:
-    """Add the rows' gradients, a run at a time, so that each is read from memory once.
-
-    A row's loss is log1p of its excess, plus how far its own class's score lies below the
-    top one. Return the weighted sum of the latter.
-    """
+    """Add the rows' gradients and return their loss, reading each run from memory once."""
     outputs = work.run[len(work.run) - len(parameters) :]
-    shortfall = splat(0.0)
+    loss = splat(0.0)
     for start in range(0, len(codes), outputs.shape[1]):
         count = min(outputs.shape[1], len(codes) - start)
         put_scores(X, start, count, parameters, outputs)
         for at in range(0, count, LANES64):
             own = load_first(codes, start + at, count - at)
             weight = load_first(weights, start + at, count - at)
-            below = _softmax(parameters, own, weight, work, at, start + at)
-            shortfall = fma(weight, below, shortfall)
+            loss = fma(weight, _softmax(parameters, own, weight, work, at, start + at), loss)
         add_rows(X, start, count, outputs, False, work.sums)
-    return total(shortfall)
+    return total(loss)
 
 
 @jit(inline=True)
 def _softmax(parameters: Matrix, own: Any, weight: Any, work: _Work, at: int, row: int) -> Any:
-    """Turn a register of rows' scores into residuals; return how far `own` is below the top.
+    """Turn a register of rows' scores into residuals, and return their losses.
 
     The other classes are summed apart from the row's own, so that a loss or a residual near
     zero keeps its digits.
     """
-    run, excess, chances, _, residual_sums = work
+    run, chances, _, residual_sums = work
     n_classes, length = run.shape
     n_fixed = n_classes - len(parameters)
     zero = below = others = own_power = splat(0.0)
@@ -235,7 +209,6 @@ def _softmax(parameters: Matrix, own: Any, weight: Any, work: _Work, at: int, ro
         store(run, label * length + at, power)
         below, own_power = where(is_own, zero - lowered, below), where(is_own, power, own_power)
         others += where(is_own, zero, power)
-    store(excess, row, others + (own_power - splat(1.0)))
     share = splat(1.0) / (others + own_power)
     for label in range(n_classes):
         chance = load(run, label * length + at) * share
@@ -244,4 +217,4 @@ def _softmax(parameters: Matrix, own: Any, weight: Any, work: _Work, at: int, ro
         store(residual_sums, label * LANES64, load(residual_sums, label * LANES64) + residual)
         if len(chances):
             store(chances, label * chances.shape[1] + row, chance)
-    return below
+    return below + log1p(others + (own_power - splat(1.0)))

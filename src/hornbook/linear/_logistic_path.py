@@ -14,7 +14,6 @@ from scipy.linalg import block_diag
 
 from hornbook._numerics.rows import RowSource
 from hornbook._runtime.arrays import Mask, Matrix, Vector
-from hornbook.linear._curvature import hessian
 from hornbook.linear._factor import factor_gram
 from hornbook.linear._log_loss import Bend, LogLoss, Point, class_weights
 from hornbook.linear._newton import Descent, Limits, descend
@@ -189,7 +188,7 @@ def _descend_unpenalised(
 def _standard_errors(loss: LogLoss, point: Point) -> Matrix:
     n_contrasts, width = loss.n_classes - 1, loss.shape[1]
     size = n_contrasts * width
-    factor = factor_gram(hessian(loss, point.curvature, 0.0)[-size:, -size:])
+    factor = factor_gram(loss.hessian(point)[-size:, -size:])
     terms = np.eye(width)
     if loss.origin is not None:
         terms[-1, :-1] = -loss.origin

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,11 +17,17 @@ from hornbook._estimator.parameters import CLASS_WEIGHT, FLAG, Rule, real, whole
 from hornbook._estimator.profile import Profile
 from hornbook._estimator.settings import varied
 from hornbook._estimator.state import Field, Maybe, Numbers, Record, Scalar, require
+from hornbook._numerics.posterior import (
+    Finish,
+    put_log_probabilities,
+    put_probabilities,
+    put_winners,
+)
 from hornbook._numerics.rows import LocalRows, RowSource
 from hornbook._runtime.arrays import Array, Matrix
 from hornbook._text import printable
 from hornbook.linear._base import LinearModel
-from hornbook.linear._log_loss import below_the_top, class_weights
+from hornbook.linear._log_loss import class_weights, n_scores
 from hornbook.linear._logistic_path import Inference, LogisticFit, logistic_path
 from hornbook.linear._newton import Limits
 from hornbook.linear._penalty import Penalty
@@ -165,22 +171,25 @@ class LogisticRegression(Classifier, LinearModel):
     @fitted
     def decision_function(self, X: Any) -> Array:
         """Return each class's linear score or, for two classes, the second's log odds."""
-        return self._from_scores(X, lambda scores: scores[0] if len(scores) == 1 else scores.T)
+        X = check_features(self, X, reset=False, scan=False)
+        scores = self._scores(X, np.asarray(self.coef_), np.asarray(self.intercept_))
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @fitted
     def predict(self, X: Any) -> Array:
         """Return each row's most probable class."""
-        return self.classes_.take(self._from_scores(X, _winners))
+        finish = _put_signs if len(self.classes_) == 2 else put_winners
+        return self.classes_.take(self._from_scores(X, finish, (), np.intp))
 
     @fitted
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probability of each of `classes_`."""
-        return self._from_scores(X, _probabilities)
+        return self._from_scores(X, put_probabilities, self.classes_.shape)
 
     @fitted
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithms of the probabilities, which stay finite where those reach 0."""
-        return self._from_scores(X, _log_probabilities)
+        return self._from_scores(X, put_log_probabilities, self.classes_.shape)
 
     @fitted
     def summary(self, level: float = 0.95) -> Summary:
@@ -215,9 +224,15 @@ class LogisticRegression(Classifier, LinearModel):
         }
         return Summary(title, terms, column(values), column(errors), level, facts)
 
-    def _from_scores(self, X: Any, finish: Callable[[Matrix], Array]) -> Array:
+    def _from_scores(
+        self, X: Any, finish: Finish, row_shape: tuple[int, ...], dtype: type = np.float64
+    ) -> Array:
         X = check_features(self, X, reset=False, scan=False)
-        return self._map_scores(X, np.asarray(self.coef_), np.asarray(self.intercept_), finish)
+        slopes, intercepts = np.asarray(self.coef_), np.asarray(self.intercept_)
+        if len(slopes) != n_scores(len(self.classes_)):
+            raise ValueError("The rows of coef_ do not fit classes_.")
+        outputs = np.empty((X.shape[0], *row_shape), dtype)
+        return self._map_scores(X, slopes, intercepts, finish, outputs)
 
     def _solve(
         self, X: Any, y: Any, sample_weight: Any, strengths: Sequence[float]
@@ -268,7 +283,7 @@ class LogisticRegression(Classifier, LinearModel):
     def _restore(self) -> None:
         n_classes = len(self.classes_)
         require(n_classes >= 2, "there are fewer than two classes")
-        require(len(self.coef_) == (n_classes if n_classes > 2 else 1), "coef_ misfits classes_")
+        require(len(self.coef_) == n_scores(n_classes), "coef_ misfits classes_")
         if self._inference is not None:
             errors, _, null_loss = self._inference
             fits = errors.shape == (n_classes - 1, self.n_features_in_ + 1) and null_loss > 0
@@ -283,9 +298,15 @@ class LogisticRegression(Classifier, LinearModel):
             return
         strengths = [varied(self, **setting).C for setting in settings]
         rising = sorted(set(strengths))
-        fits = dict(zip(rising, self._solve(X, y, None, rising)[1], strict=True))
+        classes, path = self._solve(X, y, None, rising)
         for C in strengths:
-            yield self._map_scores(X_test, fits[C].slopes, fits[C].intercepts, _probabilities)
+            slopes, intercepts, *_ = path[rising.index(C)]
+            outputs = np.empty((X_test.shape[0], len(classes)))
+            yield self._map_scores(X_test, slopes, intercepts, put_probabilities, outputs)
+
+
+def _put_signs(scores: Matrix, winners: Array) -> None:
+    np.greater(scores[0], 0.0, out=winners)
 
 
 def _for_many_passes(X: Any) -> Any:
@@ -293,19 +314,3 @@ def _for_many_passes(X: Any) -> Any:
     if issparse(X) or X.size > LARGEST_COPY:
         return X
     return np.ascontiguousarray(X)
-
-
-def _winners(scores: Matrix) -> Array:
-    return (scores[0] > 0).view(np.uint8) if len(scores) == 1 else scores.argmax(axis=0)
-
-
-def _probabilities(scores: Matrix) -> Matrix:
-    powers = below_the_top(scores)
-    np.exp(powers, out=powers)
-    powers /= powers.sum(axis=0)
-    return powers.T
-
-
-def _log_probabilities(scores: Matrix) -> Matrix:
-    lowered = below_the_top(scores)
-    return (lowered - np.logaddexp.reduce(lowered, axis=0)).T

@@ -102,7 +102,7 @@ class _LeastSquaresModel(MultiOutputMixin, Regressor, LinearModel):
     def _predict(self, X: Any) -> Array:
         slopes = np.atleast_2d(self.coef_)
         intercepts = np.full(len(slopes), self.intercept_)
-        predictions = self._map_scores(X, slopes, intercepts, np.transpose)
+        predictions = self._scores(X, slopes, intercepts)
         return predictions[:, 0] if np.ndim(self.coef_) == 1 else predictions
 
     def _alphas(self, n_targets: int) -> Vector:
@@ -391,4 +391,4 @@ class Ridge(_LeastSquaresModel):
         fits = self._solve(rows, alphas, precision=1e-8)
         slopes = np.concatenate([fit.slopes for fit in fits])
         intercepts = np.concatenate([fit.intercepts for fit in fits])
-        yield from self._map_scores(X_test, slopes, intercepts, np.transpose).T
+        yield from self._scores(X_test, slopes, intercepts).T
