@@ -11,6 +11,7 @@ from numba.extending import overload as compiled_overload
 from numba.extending import register_jitable
 
 from hornbook._runtime.cache import cache_on_disk
+from hornbook._runtime.helpers import HelperCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,6 +19,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def _options(sums: bool) -> dict[str, Any]:
     # A flag left unstated would be inherited from whichever caller compiles first.
     return {"fastmath": {"reassoc", "contract"} if sums else False, "error_model": "numpy"}
+
+
+def _helper_options(sums: bool, inline: bool) -> dict[str, Any]:
+    return {"forceinline": inline, "pipeline_class": HelperCompiler, **_options(sums)}
 
 
 @contextmanager
@@ -66,7 +71,7 @@ def jit(
     if function is None:
         return partial(jit, sums=sums, helper=helper, inline=inline, allocates=allocates)
     if helper or inline:
-        return register_jitable(forceinline=inline, **_options(sums))(function)
+        return register_jitable(**_helper_options(sums, inline))(function)
     options = {"nogil": True, "no_cfunc_wrapper": True, "_nrt": allocates, **_options(sums)}
     kernel = numba.njit(**options)(function)
     cache_on_disk(kernel)
@@ -85,9 +90,7 @@ def method(name: str) -> Callable[..., Any]:
     def call(variant: Any, *arguments: Any) -> Any:
         return getattr(variant, name)(*arguments)
 
-    options = {"forceinline": True, **_options(sums=False)}
-
-    @compiled_overload(call, jit_options=options, strict=False)
+    @compiled_overload(call, jit_options=_helper_options(sums=False, inline=True), strict=False)
     def choose(variant: Any, *arguments: Any) -> Callable[..., Any]:
         return cast(Callable[..., Any], getattr(variant.instance_class, name))
 
