@@ -161,6 +161,6 @@ def test_the_method_suits_the_data():
     random = default_rng(0)
     assert isinstance(kept_structures(random.normal(size=(5000, 3)), 50)[0], KDTree)
     assert kept_structures(random.normal(size=(5000, 20)), 50)[0].scorer.panels.dtype == np.float32
-    assert kept_structures(smooth(random, (4000, 200)), 4000)[0].scorer.precision == filters.LOOSE
+    assert kept_structures(smooth(random, (4000, 200)), 4000)[0].scorer.panels.shape[1] == 50
     far_apart = TABLES["far groups"](random, (9000, 20))
     assert kept_structures(far_apart, 50)[0].scorer.panels.dtype == np.float64

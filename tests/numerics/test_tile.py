@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from hornbook._numerics import tile as tiles
 from hornbook._numerics.tile import TILE_ROWS, empty_panels, pack, put_row, strip, tile
 from hornbook._runtime.jit import jit
-from hornbook._runtime.simd import store
+from hornbook._runtime.simd import LANES64, load, store
 from hornbook._runtime.strips import full_like, load_strip
 
 
@@ -38,6 +38,21 @@ def test_tiles_and_strips_follow_the_definition(term, dtype, definition, toleran
     every_pair(term, panels, rows, by_tile, by_strip)
     assert_array_equal(by_tile, by_strip)
     assert_allclose(by_tile[:, :70], definition(rows[:, None], X)[..., -1], rtol=tolerance)
+
+
+@jit
+def by_lanes(term, X, rows, query, totals):
+    store(totals, 0, tiles.between_many(term, X, load(rows, 0), query, 0))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_columns", [1, 7, 8, 9, 35])
+def test_rows_in_lanes_are_summed_in_column_order(dtype, n_columns):
+    random = np.random.default_rng(0)
+    X, query = random.random((20, n_columns)).astype(dtype), random.random((1, n_columns))
+    rows, totals = np.r_[19, random.integers(20, size=LANES64 - 1)], np.empty(LANES64)
+    by_lanes(tiles.SquaredGap(), X, rows, query, totals)
+    assert_array_equal(totals, np.cumsum((X[rows] - query) ** 2, axis=1)[:, -1])
 
 
 def test_rows_packed_one_by_one_equal_rows_packed_at_once():

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from hornbook._runtime.arrays import Array, Index, aligned_empty
+from hornbook._runtime.arrays import Array, Index, Matrix, Vector, aligned_empty
 from hornbook._runtime.jit import jit, method
-from hornbook._runtime.simd import absolute, fma, lane, maximum
+from hornbook._runtime.shuffles import load_columns
+from hornbook._runtime.simd import LANES64, absolute, fma, lane, maximum, splat
 from hornbook._runtime.strips import load_strip, one_lane, spread_item, strip_width
 from hornbook._runtime.threads import blocks, parallel_map
 
@@ -84,6 +85,14 @@ def pack(X: Array, dtype: DTypeLike = np.float64, padding: float = 0.0) -> Array
     return panels
 
 
+def in_whole_strips(*vectors: Vector) -> Matrix:
+    """Return equally long vectors as rows, which zeros fill out to whole float64 strips."""
+    length = len(vectors[0])
+    rows = empty_panels(length, len(vectors)).reshape(len(vectors), -1)
+    rows[:, :length], rows[:, length:] = vectors, 0
+    return rows
+
+
 def pack_into(panels: Array, X: Array, padding: float = 0.0) -> None:
     """Write the rows of X into as many of the first `panels` as they need."""
     _, n_columns, width = panels.shape
@@ -144,6 +153,22 @@ def between(term: Any, left: Array, left_row: Index, right: Array, right_row: In
         ours, theirs = left[np.uint64(left_row), column], right[np.uint64(right_row), column]
         total = add_column(term, total, one_lane(ours), one_lane(theirs))
     return lane(total, 0)
+
+
+@jit(helper=True)
+def between_many(term: Any, left: Array, left_rows: Any, right: Matrix, right_row: int) -> Any:
+    """Return `between` for each of the int64 lanes `left_rows`, in about the time of one.
+
+    One sum in column order waits on each addition, so the rows are transposed into lanes.
+    """
+    n_columns, total = left.shape[1], splat(0.0)
+    for first in range(0, n_columns, LANES64):
+        columns = load_columns(left, left_rows, first)
+        for within in range(LANES64):
+            if first + within < n_columns:
+                theirs = splat(right[np.uint64(right_row), np.uint64(first + within)])
+                total = add_column(term, total, columns[within], theirs)
+    return total
 
 
 def rounding_slack(n_columns: int, dtype: DTypeLike = np.float32) -> float:

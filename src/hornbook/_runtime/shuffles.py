@@ -14,6 +14,7 @@ from hornbook._runtime.simd import (
     call_llvm,
     load_item,
     operation,
+    repeated,
     shuffled,
 )
 
@@ -66,6 +67,45 @@ def gather(_: Any, array: Any, indices: Any, at: Any, mask: Any, like: Any) -> A
 
     signature = kind(array, indices, types.intp, types.intp, like)
     return operation(signature, emit) if array.layout == indices.layout == "C" else None
+
+
+def transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """Emit the columns of a square of values, by swapping ever larger blocks off its diagonal."""
+    rows, side = list(rows), len(rows)
+    for size in (1 << power for power in range(side.bit_length() - 1)):
+        upper = [place + (side - size) * bool(place & size) for place in range(side)]
+        lower = [pick + size for pick in upper]
+        for top in (row for row in range(side) if not row & size):
+            pair = rows[top], rows[top + size]
+            rows[top], rows[top + size] = (shuffled(builder, *pair, p) for p in (upper, lower))
+    return rows
+
+
+@intrinsic
+def load_columns(_: Any, X: Any, rows: Any, column: Any) -> Any:
+    """Return ``X[rows, column + i]`` in float64 lanes, for each i below the number of lanes.
+
+    X is a C-ordered float matrix, and `rows` are int64 lanes. Columns past the last are zero.
+    """
+    stored, wide = Lanes(X.dtype, LANES64), Lanes(types.float64)
+    result = types.UniTuple(wide, LANES64)
+
+    def emit(context: Any, builder: Any, data: Any, numbers: Any, first: Any) -> Any:
+        width = builder.extract_value(context.make_array(X)(context, builder, data).shape, 1)
+        n_left = repeated(builder, builder.sub(width, first), LANES64)
+        is_inside = builder.icmp_signed("<", n_left.type(list(range(LANES64))), n_left)
+        zeros, square = context.get_value_type(stored)(None), []
+        for place in range(LANES64):
+            row = builder.extract_element(numbers, _INT32(place))
+            at = builder.add(builder.mul(row, width), first)
+            pointer = address(context, builder, X, data, at, Lanes(X.dtype, 1))
+            pointer = builder.bitcast(pointer, zeros.type.as_pointer())
+            name = f"llvm.masked.load.{stored.suffix}.p0"
+            cells = call_llvm(builder, name, zeros.type, pointer, _INT32(1), is_inside, zeros)
+            square.append(builder.fpext(cells, context.get_value_type(wide)))
+        return context.make_tuple(builder, result, transposed(builder, square))
+
+    return operation(result(X, Lanes(types.int64), types.intp), emit) if X.layout == "C" else None
 
 
 @intrinsic

@@ -10,11 +10,13 @@ import numpy as np
 
 from hornbook._numerics.search.goals import adjust
 from hornbook._numerics.search.shortlist import Shortlists, offer, reach_of
-from hornbook._numerics.tile import SquaredGap, between
+from hornbook._numerics.tile import between_many
 from hornbook._runtime.arrays import Array, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
-from hornbook._runtime.simd import lane
+from hornbook._runtime.simd import LANES64, lane, load, splat, where
 from hornbook._runtime.strips import one_lane
+
+_PLACES = np.arange(LANES64)
 
 
 class Unpacked(NamedTuple):
@@ -27,47 +29,36 @@ class Unpacked(NamedTuple):
 
     def fill(self, queries: Array, own_tags: Vector, lists: Shortlists) -> bool:
         """Complete the lists."""
-        _try_every_row(self, frozen(queries), own_tags, lists, isinstance(self.term, SquaredGap))
+        _try_every_row(self, frozen(queries), own_tags, lists)
         return True
 
 
 @jit(allocates=False)
-def _try_every_row(
-    target: Unpacked, queries: Matrix, own_tags: Vector, lists: Shortlists, is_squared: bool
-) -> None:
-    for row in range(len(target.rows)):
+def _try_every_row(target: Unpacked, queries: Matrix, own_tags: Vector, lists: Shortlists) -> None:
+    n_rows = len(target.rows)
+    for first in range(0, n_rows, LANES64):
+        rows = load(_PLACES, 0) + splat(first)
         for query in range(len(queries)):
-            own, reach = own_tags[query], reach_of(lists, query)
-            if is_squared and least_value(target, row, queries, query, own) > reach:
-                continue
-            value = exact_value(target, row, queries, query, own)
-            if value <= reach:
-                offer(lists, query, value, row)
+            offer_rows(target, rows, n_rows - first, queries, query, own_tags[query], lists)
 
 
 @jit(inline=True)
-def exact_value(target: Unpacked, row: int, queries: Matrix, query: int, own_tag: float) -> float:
-    """Return the goal's value for a row."""
-    return _adjusted(target, between(target.term, target.rows, row, queries, query), row, own_tag)
-
-
-@jit(inline=True)
-def least_value(target: Unpacked, row: int, queries: Matrix, query: int, own_tag: float) -> float:
-    """Return a little less than `exact_value`, several times sooner. For squared distances only."""
-    return _adjusted(target, _least_total(target.rows, row, queries, query), row, own_tag)
-
-
-@jit(inline=True)
-def _adjusted(target: Unpacked, total: float, row: int, own_tag: float) -> float:
-    tag = one_lane(target.tags[np.uint64(row)])
-    return lane(adjust(target.goal, one_lane(total), tag, one_lane(own_tag)), 0)
-
-
-@jit(helper=True, sums=True)
-def _least_total(rows: Array, row: int, queries: Matrix, query: int) -> float:
-    """Sum in the quickest order, and take off more than the order can change."""
-    total = 0.0
-    for column in range(rows.shape[1]):
-        gap = rows[np.uint64(row), column] - queries[np.uint64(query), column]
-        total += gap * gap
-    return total * (1 - rows.shape[1] * 2.0**-50) - 1e-300
+def offer_rows(
+    target: Unpacked,
+    rows: Any,
+    count: int,
+    queries: Matrix,
+    query: int,
+    own_tag: float,
+    lists: Shortlists,
+) -> None:
+    """Offer a query the rows in the first `count` lanes of `rows`, at the goal's exact values."""
+    rows = where(load(_PLACES, 0) < splat(count), rows, splat(lane(rows, 0)))
+    totals = between_many(target.term, target.rows, rows, queries, query)
+    reach = reach_of(lists, query)
+    for place in range(min(count, LANES64)):
+        row = lane(rows, place)
+        total, tag = one_lane(lane(totals, place)), one_lane(target.tags[np.uint64(row)])
+        value = lane(adjust(target.goal, total, tag, one_lane(own_tag)), 0)
+        if value <= reach:
+            offer(lists, query, value, row)

@@ -28,9 +28,6 @@ from hornbook._runtime.threads import blocks, parallel_map
 FLOOR = 2.0**-90
 """More than underflow can add to a float32 score."""
 
-EXACT, TIGHT, LOOSE = range(3)
-"""How the rows that pass fare in a recheck: they need none, most hold, or most fail."""
-
 # Longer rows could overflow float32. They score minus infinity, and so pass every test.
 _LONGEST_SQUARED = 2.0**100
 _SCALES = 2.0**-400, 2.0**400
@@ -47,7 +44,8 @@ class Scorer(NamedTuple):
     floor: float
     ceiling: float
     """The largest finite score."""
-    precision: int
+    is_exact: bool
+    """Whether the scores are the totals themselves, and so need no recheck."""
 
 
 class Filter(NamedTuple):
@@ -62,7 +60,7 @@ def direct_filter(term: Any, X: Array) -> Filter:
     """Return the filter that passes nothing in vain."""
     panels = pack(X, padding=np.inf)
     starts = np.zeros(panels[:, 0].size)
-    scorer = Scorer(term, panels, starts, 1.0, 0.0, float(np.finfo(np.float64).max), EXACT)
+    scorer = Scorer(term, panels, starts, 1.0, 0.0, float(np.finfo(np.float64).max), True)
     return Filter(scorer, lambda queries: (frozen(queries), np.zeros(len(queries))))
 
 
@@ -139,13 +137,11 @@ def _sketch_filter(X: Array, sketch: _Sketch) -> Filter:
 
     def prepare(queries: Array) -> tuple[Array, Array]:
         vectors, query_starts = sketch.of(queries)
-        return frozen(-2 * vectors, np.float32), query_starts
+        vectors *= -2
+        return frozen(vectors, np.float32), query_starts
 
     parallel_map(pack_rows, blocks(len(X), 2 * X.shape[1], multiple=STRIP32))
     # The margin covers a goal's own float32 arithmetic.
     gain = sketch.scale**2 * (1 + 2.0**-20)
-    ceiling, precision = (
-        float(np.finfo(np.float32).max),
-        TIGHT if sketch.directions is None else LOOSE,
-    )
-    return Filter(Scorer(Product(), panels, starts, gain, FLOOR, ceiling, precision), prepare)
+    ceiling = float(np.finfo(np.float32).max)
+    return Filter(Scorer(Product(), panels, starts, gain, FLOOR, ceiling, False), prepare)

@@ -32,6 +32,8 @@ from hornbook._runtime.threads import BLOCK_COST, allowed_threads, parallel_map
 
 # So few queries repay no structure at all.
 _FEW_QUERIES = 3
+# One query goes through so few cells sooner than a structure could be made ready for it.
+_FEW_CELLS = 200_000
 # Up to this width a tree is all but sure to win.
 _FEW_COLUMNS = 5
 _MANY_COLUMNS = 160
@@ -91,7 +93,7 @@ class NeighbourIndex:
         found = Neighbours(np.empty(shape), np.empty(shape, np.int64))
         self._n_queries += len(request.queries)
         pending: Indices = np.arange(len(request.queries))
-        if self._n_queries <= _FEW_QUERIES:
+        if self._n_queries <= _FEW_QUERIES or self._is_trifling(request):
             pending = self._attempt(None, np.inf, request, pending, found)
         for method in self._methods:
             if len(pending) and self._n_queries >= method.due:
@@ -102,6 +104,12 @@ class NeighbourIndex:
                 if 2 * len(pending) > n_tried:
                     method.structure, method.due = None, 2 * self._n_queries + method.due
         return found
+
+    def _is_trifling(self, request: Request) -> bool:
+        n_rows, n_columns = self.rows.shape
+        # Linkage would lose more by compiling the direct search for its goals than it saved.
+        is_lone = len(request.queries) == 1 and isinstance(request.goal, Nearest)
+        return is_lone and n_rows * (n_columns + 24) <= _FEW_CELLS
 
     def _attempt(
         self,
@@ -115,7 +123,6 @@ class NeighbourIndex:
         queries, n_neighbours, limits, goal, row_tags, query_tags = request
         if row_tags is None or query_tags is None:
             row_tags, query_tags = np.empty(len(self.rows)), np.empty(len(queries))  # Never used.
-        limits = np.broadcast_to(limits, len(queries))
         target = Unpacked(self.term, goal, self.rows, frozen(row_tags))
         searcher: Walk | Scan | Unpacked = target
         if isinstance(structure, KDTree):
@@ -123,13 +130,17 @@ class NeighbourIndex:
             pending = self._in_walking_order(structure, queries, pending)
         elif structure is not None:
             searcher = Scan(target, structure, allowance)
+        is_in_order = len(pending) == len(queries) and not isinstance(searcher, Walk)
         outcomes: list[bool] = []  # Once most blocks have failed, the rest are not tried.
 
         def answer(block: Indices) -> Indices:
             if 2 * sum(outcomes) < len(outcomes):
                 return block
-            lists = open_lists(limits[block], n_neighbours, self._rooted)
-            is_done = searcher.fill(queries.take(block, axis=0), frozen(query_tags[block]), lists)
+            own_limits = limits[block, None] if isinstance(limits, np.ndarray) else limits
+            lists = open_lists(len(block), n_neighbours, own_limits, self._rooted)
+            # A copy of wide queries costs more than a search of a few hundred rows.
+            points = queries[block[0] : block[-1] + 1] if is_in_order else queries.take(block, 0)
+            is_done = searcher.fill(points, frozen(query_tags[block]), lists)
             outcomes.append(is_done)
             if is_done:
                 close_lists(lists, block, found)
@@ -168,8 +179,11 @@ def _plan(rows: Array, term: Any) -> list[_Method]:
         cost = dot_cost
         if n_columns >= _MANY_COLUMNS:
             width = leading_width(n_columns)
-            set_up = n_columns * width * (n_rows / 16 + 30 * width)
-            methods.append(_Method(partial(leading_filter, rows), cost, 2 * set_up / cost))
+            # A query is projected, and then compared on the directions alone.
+            saving = cost * (1 - width / n_rows - width / n_columns)
+            if saving > cost / 2:
+                set_up = n_columns * width * (n_rows / 16 + 30 * width)
+                methods.append(_Method(partial(leading_filter, rows), saving, 2 * set_up / cost))
     if n_columns < _MANY_COLUMNS and cost > _QUICK_SCAN:
         due = 0.0
         if n_columns > _FEW_COLUMNS:

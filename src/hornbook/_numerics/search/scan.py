@@ -10,17 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.search.direct import Unpacked, exact_value, least_value
-from hornbook._numerics.search.filters import EXACT, LOOSE, Filter, Scorer
+from hornbook._numerics.search.direct import Unpacked, offer_rows
+from hornbook._numerics.search.filters import Filter, Scorer
 from hornbook._numerics.search.goals import Nearest, adjust
 from hornbook._numerics.search.shortlist import Shortlists, offer, reach_of, would_take
 from hornbook._numerics.tile import TILE_ROWS, tile
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, aligned_empty, frozen
 from hornbook._runtime.jit import jit
 from hornbook._runtime.simd import (
+    LANES64,
     bits,
     count_bits,
     greatest,
+    load,
     lowest_bit,
     maximum,
     minimum,
@@ -31,8 +33,9 @@ from hornbook._runtime.strips import full_like, load_strip, spread_item
 
 _CHUNK_ROWS = 4096
 _CHUNK_ROWS_A_NEIGHBOUR = 160
-# This many queries are scored on a panel while it is in the nearest cache.
-_BATCH = 2 * TILE_ROWS
+# So many queries are scored on a panel while it is in cache; more, if a chunk does not fit there.
+_BATCH, _LONG_BATCH = 2 * TILE_ROWS, 8 * TILE_ROWS
+_CACHED_BYTES = 1 << 19
 
 
 class _Queries(NamedTuple):
@@ -71,8 +74,7 @@ class Scan:
         if not isinstance(target.goal, Nearest):
             self._score_tags = np.ones_like(self._scorer.starts)
             self._score_tags[: len(target.tags)] = target.tags
-        cycles_a_column = 0.6 if self._scorer.precision == LOOSE else 2
-        self._rechecks_allowed = allowance / (cycles_a_column * target.rows.shape[1] + 40)
+        self._rechecks_allowed = allowance / (0.6 * target.rows.shape[1] + 40)
 
     def fill(self, queries: Array, own_tags: Vector, lists: Shortlists) -> bool:
         """Complete the lists, or return False."""
@@ -81,16 +83,17 @@ class Scan:
         chunk_rows = max(_CHUNK_ROWS, _CHUNK_ROWS_A_NEIGHBOUR * lists.length)
         chunk_panels = min(n_panels, chunk_rows // width)
         n_groups = min(chunk_panels, -(-4 * lists.length // width))
+        batch = _BATCH if chunk_panels * panels.strides[0] <= _CACHED_BYTES else _LONG_BATCH
         scores = _Scores(
             # The spare strip keeps the queries' rows out of each other's cache sets.
-            aligned_empty(_BATCH * (chunk_panels + 1) * width, panels.dtype).reshape(_BATCH, -1),
-            np.empty((_BATCH, chunk_panels), np.int64),
-            np.empty(_BATCH, np.int64),
-            np.empty(_BATCH, panels.dtype),
+            aligned_empty(batch * (chunk_panels + 1) * width, panels.dtype).reshape(batch, -1),
+            np.empty((batch, chunk_panels), np.int64),
+            np.empty(batch, np.int64),
+            np.empty(batch, panels.dtype),
         )
         minima = aligned_empty(n_groups * width, panels.dtype)
         room = chunk_panels * width
-        scratch = _Scratch(scores, minima, np.empty(room, np.int64), np.empty(room))
+        scratch = _Scratch(scores, minima, np.empty(room + LANES64, np.int64), np.empty(room))
         needed = 2 * lists.length * -(-n_panels // chunk_panels)
         budget = len(queries) * (needed + self._rechecks_allowed)
         block = _Queries(frozen(queries), own_tags, *self._prepare(queries))
@@ -108,18 +111,18 @@ def _scan(
     budget: float,
 ) -> bool:
     scores, n_queries = scratch.scores, len(queries.exact)
-    n_panels, _, width = scorer.panels.shape
+    (n_panels, _, width), batch = scorer.panels.shape, len(scores.limits)
     for start in range(0, n_panels, scores.first_rows.shape[1]):
         chunk = start, min(start + scores.first_rows.shape[1], n_panels)
-        for first in range(0, n_queries, _BATCH):
-            for slot in range(_BATCH):
+        for first in range(0, n_queries, batch):
+            for slot in range(batch):
                 query = min(first + slot, n_queries - 1)
                 # With a list full of exact matches, no later row can enter.
                 is_open = would_take(lists, query, 0.0, start * width)
                 scores.limits[slot] = _score_limit(scorer, lists, query) if is_open else np.nan
                 scores.n_strips[slot] = 0
             _score(target.goal, scorer, score_tags, queries, first, chunk, scores)
-            for query in range(first, min(first + _BATCH, n_queries)):
+            for query in range(first, min(first + batch, n_queries)):
                 if scores.n_strips[query - first]:
                     budget -= _recheck(target, scorer, queries, query, scratch, lists)
             if budget < 0:
@@ -140,7 +143,7 @@ def _score(
     """Score the batch of queries that starts at `first` against a range of panels."""
     width, last = scorer.panels.shape[2], len(queries.exact) - 1
     for panel in range(chunk[0], chunk[1]):
-        for top in range(first, min(first + _BATCH, last + 1), TILE_ROWS):
+        for top in range(first, min(first + len(scores.limits), last + 1), TILE_ROWS):
             start = load_strip(scorer.starts, panel * width)
             totals = tile(scorer.term, scorer.panels, panel, queries.sketches, top, start)
             for within in range(TILE_ROWS):
@@ -164,20 +167,19 @@ def _recheck(
     lists: Shortlists,
 ) -> int:
     """Offer the chunk's rows that the filter cannot rule out, and return their number."""
-    slot, width, own = query % _BATCH, scorer.panels.shape[2], queries.tags[query]
+    slot = query % len(scratch.scores.limits)
+    width, own = scorer.panels.shape[2], queries.tags[query]
     done, cut = np.nan, _first_cut(scratch, slot, width, lists.length)
     n_rechecks = 0
     while not cut <= done:
         n_candidates = _collect(scratch, slot, width, done, cut)
-        for at in range(n_candidates):
-            row, value = scratch.candidates[at], scratch.candidate_scores[at]
-            if scorer.precision == LOOSE:
-                value = least_value(target, row, queries.exact, query, own)
-                if value > reach_of(lists, query):
-                    continue
-            if scorer.precision != EXACT:
-                value = exact_value(target, row, queries.exact, query, own)
-            offer(lists, query, value, row)
+        if scorer.is_exact:
+            for at in range(n_candidates):
+                offer(lists, query, scratch.candidate_scores[at], scratch.candidates[at])
+        else:
+            for at in range(0, n_candidates, LANES64):
+                rows = load(scratch.candidates, at)
+                offer_rows(target, rows, n_candidates - at, queries.exact, query, own, lists)
         n_rechecks += n_candidates
         done, cut = cut, _score_limit(scorer, lists, query)
     return n_rechecks

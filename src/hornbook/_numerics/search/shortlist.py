@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbook._runtime.arrays import Indices, Matrix, Vector, aligned_empty
+from hornbook._runtime.arrays import Indices, Matrix, aligned_empty
 from hornbook._runtime.jit import jit
 from hornbook._runtime.simd import LANES64, load, splat, store, where
 from hornbook._runtime.strips import shift_down
@@ -39,12 +39,12 @@ class Shortlists(NamedTuple):
     """Whether to rank by the root of a total. Unequal totals can share a root, and then tie."""
 
 
-def open_lists(limits: Vector, length: int, rooted: bool) -> Shortlists:
-    """Return lists that will take distances up to each query's limit."""
-    shape = len(limits), length + -length % LANES64
+def open_lists(n_queries: int, length: int, limits: Matrix | float, rooted: bool) -> Shortlists:
+    """Return lists that will take distances up to a limit, or a column of limits."""
+    shape = n_queries, length + -length % LANES64
     distances = aligned_empty(math.prod(shape), np.float64).reshape(shape)
     rows = aligned_empty(math.prod(shape), np.int64).reshape(shape)
-    distances[:] = limits[:, None]
+    distances[:] = limits
     distances[:, length:] = -np.inf
     rows.fill(NO_ROW)
     return Shortlists(distances, rows, length, rooted)
