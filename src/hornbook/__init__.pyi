@@ -20,9 +20,9 @@ from .linear import Summary as Summary
 from .modelfile import load as load
 from .modelfile import save as save
 from .neighbors.nadaraya_watson import NadarayaWatson as NadarayaWatson
-from .neighbors.nearest import KNeighborsClassifier as KNeighborsClassifier
-from .neighbors.nearest import KNeighborsRegressor as KNeighborsRegressor
 from .neighbors.nearest import NearestNeighbors as NearestNeighbors
+from .neighbors.predictors import KNeighborsClassifier as KNeighborsClassifier
+from .neighbors.predictors import KNeighborsRegressor as KNeighborsRegressor
 from .sequence import PredictionSuffixTree as PredictionSuffixTree
 from .svm import SVC as SVC
 from .tables import ReadOptions as ReadOptions
