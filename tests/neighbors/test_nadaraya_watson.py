@@ -14,6 +14,8 @@ from statsmodels.nonparametric.kernel_regression import KernelReg
 
 from hornbook import NadarayaWatson
 from hornbook.neighbors import _bandwidth
+from hornbook.neighbors._pair_table import PairTable
+from hornbook.neighbors._space import Training
 from tests import support
 from tests.reference import kernel_regression as reference
 
@@ -142,10 +144,37 @@ def test_a_few_levels_of_x_keep_their_own_means():
     assert_allclose(model.predict([[0], [1], [2], [3]]), [0, 1, 0, 1], atol=0.05)
 
 
-def test_an_outlier_does_not_hide_the_bandwidth_of_the_rest():
-    X, y = wave(300, 1)
-    model = NadarayaWatson().fit(np.r_[X, [[1e9]]], np.r_[y, y[X.argmax()]])
+@with_and_without_a_tree
+@pytest.mark.parametrize("outlier", [1e9, 1e30])
+def test_an_outlier_does_not_hide_the_bandwidth_of_the_rest(n_rows, outlier):
+    X, y = wave(n_rows, 1)
+    model = NadarayaWatson().fit(np.r_[X, [[outlier]]], np.r_[y, y.mean()])
     assert model.score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("shape", [(3, 1), (32, 2), (77, 1), (101, 40)])
+def test_the_table_gives_the_leave_one_out_errors(shape):
+    X, y = wave(*shape)
+    X, y = np.r_[X, X[:3]], np.r_[y, y[:2], 0]
+    counts = default_rng(0).integers(1, 4, len(X))
+    levels = np.r_[np.arange(6, -6, -0.5), 0.3, -0.2, 0.1]
+    table = PairTable(Training.of(X, y, counts * 1.0), np.full(shape[1], 2.0))
+    X, y = X.repeat(counts, axis=0), y.repeat(counts)
+    expected = [reference.leave_one_out_error(X, y, bandwidth=2 * 2**level) for level in levels]
+    assert_allclose(table.errors(levels) * counts.max() / len(X), expected, rtol=1e-10)
+
+
+def test_the_table_and_the_smoother_choose_alike(monkeypatch):
+    X, y = wave(400, 3)
+    expected = NadarayaWatson().fit(X, y).bandwidth_
+    monkeypatch.setattr(_bandwidth, "_suits_a_table", lambda *_: False)
+    assert_array_equal(NadarayaWatson().fit(X, y).bandwidth_, expected)
+
+
+def test_targets_at_the_ends_of_float64_get_the_same_bandwidth():
+    X, y = wave(100)
+    huge = NadarayaWatson().fit(X, y / np.abs(y).max() * 1.7e308)
+    assert_array_equal(huge.bandwidth_, NadarayaWatson().fit(X, y).bandwidth_)
 
 
 @each_kernel
@@ -179,9 +208,10 @@ def test_weights_equal_repeats_and_zero_leaves_a_row_out(degree, n_rows):
 
 
 @each_degree
-@pytest.mark.parametrize("n_columns", [2, 9])
-def test_threads_and_batches_change_no_bit(degree, n_columns):
-    X, y = wave(2_100, n_columns)
+@pytest.mark.parametrize("shape", [(2_100, 2), (2_100, 9), (1_500, 33)])
+def test_threads_and_batches_change_no_bit(degree, shape):
+    X, y = wave(*shape)
+    X, y = (X[:300], y[:300]) if degree and shape[1] > 9 else (X, y)
     model = NadarayaWatson(degree=degree, bandwidth=0.8 if degree else "loo")
     support.assert_same_for_any_thread_count(model, X, y)
     model.fit(X, y)

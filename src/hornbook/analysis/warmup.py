@@ -119,6 +119,7 @@ def _neighbours() -> None:
         hornbook.NearestNeighbors(metric=metric).fit(X).radius_neighbors(X)
     for X in _tables(_SMALL, _NARROW):
         _rehearse(hornbook.NadarayaWatson(bandwidth=0.1), X)
+    _rehearse(hornbook.NadarayaWatson(), _table(_SMALL))
 
 
 def _svms() -> None:

@@ -1,116 +1,161 @@
 """The bandwidth of least leave-one-out error, as a multiple of each column's spread.
 
 The error can have several dips, so it is first traced along a ladder of multiples, from
-below the gaps between rows to beyond the data. On a large table that trace predicts only
-a sample of the rows, and says where to start. The error over all rows is then followed
-downhill, and the dip is located between the rungs. That is a few O(rows²) passes at most.
+beyond the data to below the gaps between rows. On a small table, the best rung is then
+refined in fine steps. On a large one the trace predicts only a sample of the rows, and says
+where to start: the error over all rows is followed downhill, and the dip is located between
+the rungs. That is a few O(rows²) passes at most.
 """
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable
 
 import numpy as np
 
 from hornbook._numerics.moments import grouped_moments
-from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
+from hornbook._runtime.arrays import Indices, Matrix, Vector
+from hornbook.neighbors._pair_table import PairTable
 from hornbook.neighbors._smoother import Method, Smoother
+from hornbook.neighbors._space import Training
 
 # A level is the log₂ of a multiple.
 _RUNG = 0.5
-_FINE_STEPS = 8
-_MOST_RUNGS = 100
+_MOST_RUNGS = 400
+# Eighths of a rung on either side, in pairs a rung apart, which suits a `PairTable`.
+_FINE_STEPS = (_RUNG * (np.arange(1, 8)[:, None] / 8 - [0, 1])).ravel()
 _SAMPLE_ROWS = 2048
 _GAPS_MEASURED = 128
 # With more columns than this, a pass spends so long on distances that more rungs come free.
 _WIDE = 32
 _TIE = 1e-9
+_GAUSSIAN_MEAN = Method("gaussian", 0)
 
 
 class _ErrorCurve:
-    """The leave-one-out error of some of the rows, by level."""
+    """A leave-one-out error, by level."""
 
-    def __init__(
-        self, smoother: Smoother, y: Vector, weights: Vector, positions: Indices, method: Method
-    ) -> None:
-        self.smoother, self.positions, self.method = smoother, positions, method
-        rows = smoother.order[positions]
-        self.targets, self.weights = y[rows], weights[rows]
-        self.errors: dict[float, float] = {}
+    def __init__(self, errors_at: Callable[[Vector], Vector]) -> None:
+        self._errors_at = errors_at
+        self._errors: dict[float, float] = {}
 
-    def measure(self, levels: Iterable[float]) -> bool:
+    def measure(self, levels: Vector) -> bool:
         """Measure the levels not yet known, in one pass, and return whether there were any."""
-        new = [level for level in levels if level not in self.errors]
+        new = [level for level in levels.tolist() if level not in self._errors]
         if new:
-            fits, _ = self.smoother.leave_one_out(self.positions, np.exp2(new), self.method)
-            errors = self.weights @ (fits - self.targets[:, None]) ** 2
-            self.errors.update(zip(new, errors, strict=True))
+            self._errors.update(zip(new, self._errors_at(np.array(new)).tolist(), strict=True))
         return bool(new)
 
     def best(self) -> float:
         """Return the level of least error; of several, the smoothest."""
-        enough = min(self.errors.values()) * (1 + _TIE)
-        return max(level for level, error in self.errors.items() if error <= enough)
+        enough = min(self._errors.values()) * (1 + _TIE)
+        return max(level for level, error in self._errors.items() if error <= enough)
 
     def vertex(self) -> float:
         """Return the bottom of the parabola through the best rung and the two beside it."""
         best = self.best()
-        below, at, above = (self.errors.get(best + step, np.nan) for step in (-_RUNG, 0, _RUNG))
-        if not min(below, above) > at:
+        below, at, above = (self._errors.get(best + step, np.nan) for step in (-_RUNG, 0, _RUNG))
+        if not (below > at and above > at):
             return best
         return best + _RUNG / 2 * (below - above) / (below - 2 * at + above)
 
 
-def choose_bandwidth(X: Matrix, y: Vector, weights: Vector, method: Method) -> Vector:
+def choose_bandwidth(training: Training, method: Method) -> Vector:
     """Return a bandwidth for each column; infinite for a constant one, which tells nothing."""
-    X, y, weights = _distinct_rows(X, y, weights / weights.max())
+    X, y, weights, *_ = training
     spreads = _spreads(X, weights)
-    if np.isinf(spreads).all() or y.min() == y.max():
+    lowest, highest = float(y.min()) / 2, float(y.max()) / 2  # Their gap cannot overflow.
+    if spreads.min() == np.inf or lowest == highest:
         return spreads
-    y = (y - y.min()) / (y.max() - y.min())
-    smoother = Smoother(X, y, weights, spreads)
-    n_sampled = min(len(X), _SAMPLE_ROWS)
-    curve = _ErrorCurve(smoother, y, weights, np.arange(n_sampled) * len(X) // n_sampled, method)
-    ladder = _ladder(smoother, curve.positions, X, spreads)
-    curve.measure(ladder)
-    level = curve.best()
-    if n_sampled == len(X):
-        curve.measure(level + _RUNG * np.arange(1 - _FINE_STEPS, _FINE_STEPS) / _FINE_STEPS)
-        return spreads * 2 ** curve.best()
+    training = training._replace(y=(y / 2 - lowest) / (highest - lowest))
+    if not _suits_a_table(training, method):
+        training = _distinct_rows(training)
+    if not _suits_a_table(training, method):
+        return spreads * 2 ** _level_by_smoother(training, spreads, method)
+    table = PairTable(training, spreads)
+    ladder = _ladder(_small_gap(table.gaps, training.weights), X.shape[1])
+    return spreads * 2 ** _refined_level(_ErrorCurve(table.errors), ladder)
 
-    curve = _ErrorCurve(smoother, y, weights, np.arange(len(X)), method)
-    reach = _RUNG * (2 if X.shape[1] > _WIDE else 1)
+
+def _suits_a_table(training: Training, method: Method) -> bool:
+    return method == _GAUSSIAN_MEAN and len(training.X) <= _SAMPLE_ROWS
+
+
+def _refined_level(curve: _ErrorCurve, ladder: Vector) -> float:
+    curve.measure(ladder)
+    curve.measure(curve.best() + _FINE_STEPS)
+    return curve.best()
+
+
+def _level_by_smoother(training: Training, spreads: Vector, method: Method) -> float:
+    """Return the best level for distinct rows, of any number and by any method."""
+    X, y, weights, *_ = training
+    smoother = Smoother(training, spreads)
+
+    def curve_over(positions: Indices) -> _ErrorCurve:
+        def errors_at(levels: Vector) -> Vector:
+            fits, _ = smoother.leave_one_out(positions, np.exp2(levels), method)
+            return weights[rows] @ (fits - y[rows, None]) ** 2
+
+        rows = smoother.order[positions]
+        return _ErrorCurve(errors_at)
+
+    n_sampled = min(len(X), _SAMPLE_ROWS)
+    sample = np.arange(n_sampled) * len(X) // n_sampled
+    ladder = _ladder(_sampled_gap(smoother, sample, X, spreads), X.shape[1])
+    curve = curve_over(sample)
+    if n_sampled == len(X):
+        return _refined_level(curve, ladder)
+
+    curve.measure(ladder)
+    level, reach = curve.best(), _RUNG * (2 if X.shape[1] > _WIDE else 1)
+    curve = curve_over(np.arange(len(X)))
     while curve.measure(ladder[np.abs(ladder - level) <= reach]):
         level, reach = curve.best(), _RUNG
-    return spreads * 2 ** curve.vertex()
+    return curve.vertex()
 
 
-def _distinct_rows(X: Matrix, y: Vector, weights: Vector) -> tuple[Matrix, Vector, Array]:
+def _distinct_rows(training: Training) -> Training:
     """Merge the rows that agree in X and y: a copy left in would predict its twin perfectly."""
+    X, y, weights, *_ = training
     table = np.empty((len(X), X.shape[1] + 1))
     table[:, :-1], table[:, -1] = X, y
     table += 0.0  # Makes -0.0 and 0.0 the same bytes.
     as_bytes = table.view(np.dtype((np.void, table.strides[0]))).ravel()
     _, first, group = np.unique(as_bytes, return_index=True, return_inverse=True)
     order = first.argsort()
-    return X[first[order]], y[first[order]], np.bincount(group, weights)[order]
+    kept = first[order]
+    return Training.of(X[kept], y[kept], np.bincount(group, weights)[order])
 
 
 def _spreads(X: Matrix, weights: Vector) -> Vector:
-    # The variance of a column in extreme units would not fit a float64.
-    size = np.exp2(np.frexp(np.abs(X).max(axis=0))[1] - 1.0)
-    spreads = size * np.sqrt(grouped_moments(X / size, weights=weights).variance[0])
-    return np.where(spreads > 0, spreads, np.inf)
+    spreads = np.sqrt(grouped_moments(X, weights=weights).variance[0])
+    # The variance of a column in extreme units does not fit a float64.
+    if len(unsure := np.flatnonzero(~((spreads > 1e-100) & (spreads < 1e100)))):
+        X = X.take(unsure, axis=1)
+        size = np.exp2(np.frexp(np.abs(X).max(axis=0))[1] - 1.0)
+        again = size * np.sqrt(grouped_moments(X / size, weights=weights).variance[0])
+        spreads[unsure] = np.where(again > 0, again, np.inf)
+    return spreads
 
 
-def _ladder(smoother: Smoother, positions: Indices, X: Matrix, spreads: Vector) -> Vector:
+def _ladder(small_gap: float, n_columns: int) -> Vector:
     """Return levels from where a fit is all but global down to where it is the nearest row."""
-    positions = positions[:: 1 + len(positions) // _GAPS_MEASURED]
-    _, gaps = smoother.leave_one_out(positions, np.array([1e-100]), Method("gaussian", 0))
-    small_gap = np.sort(gaps)[len(gaps) // 10]
-    if small_gap == 0:
-        # Rows that share their X hide the gaps between rows; those within a column are smaller.
-        steps = (
-            np.diff(np.unique(X[:, at])) / spreads[at] for at in np.flatnonzero(spreads < np.inf)
-        )
-        small_gap = min(np.sort(step)[len(step) // 10] for step in steps)
-    top = np.ceil(np.log2(16 * np.sqrt(X.shape[1])))
-    return np.arange(top, np.log2(small_gap / 16), -_RUNG)[:_MOST_RUNGS]
+    top = math.ceil(math.log2(16 * math.sqrt(n_columns)))
+    bottom = math.log2(small_gap) - 4 if small_gap > 0 else -np.inf
+    return np.arange(top, min(max(bottom, top - _MOST_RUNGS * _RUNG), top - _RUNG), -_RUNG)
+
+
+def _small_gap(gaps: Vector, weights: Vector | None = None) -> float:
+    """Return the gap that a tenth of the weight lies below."""
+    order = gaps.argsort()
+    running = np.arange(1, len(gaps) + 1) if weights is None else weights[order].cumsum()
+    return float(gaps[order[running.searchsorted(running[-1] / 10, "right")]])
+
+
+def _sampled_gap(smoother: Smoother, sample: Indices, X: Matrix, spreads: Vector) -> float:
+    positions = sample[:: 1 + len(sample) // _GAPS_MEASURED]
+    if gap := _small_gap(smoother.leave_one_out(positions, np.array([1e-100]), _GAUSSIAN_MEAN)[1]):
+        return gap
+    # Rows that share their X hide the gaps between rows; those within a column are smaller.
+    varying = np.flatnonzero(spreads < np.inf)
+    return min(_small_gap(np.diff(np.unique(X[:, at]))) / spreads[at] for at in varying)

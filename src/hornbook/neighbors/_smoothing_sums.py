@@ -46,8 +46,8 @@ class PackedRows(NamedTuple):
     """The training rows in panels. Infinite rows of no weight fill out the last."""
 
     points: Array
-    weights: Array
-    targets: Array
+    weights: Vector
+    targets: Vector
 
 
 class Windows(NamedTuple):
@@ -85,32 +85,37 @@ def empty_sums(windows: Windows, degree: int) -> Sums:
     """Return the sums over no rows."""
     n_queries, n_columns = windows.queries.shape
     n_entries = n_columns + 2 if degree else 0
-    scratch = aligned_empty((TILE_ROWS + 1 + n_entries) * _CHUNK_ROWS, np.float64)
+    # The wider the rows, the more it matters that a panel, not the distances, stays in cache.
+    batch = TILE_ROWS * min(1 + n_columns // 16, 16)
+    scratch = aligned_empty((batch + 1 + n_entries) * _CHUNK_ROWS, np.float64)
     scratch = scratch.reshape(-1, _CHUNK_ROWS)
     return Sums(
         moments=np.zeros((*windows.sharpness.shape, count_terms(n_columns, degree))),
         nearest=np.full(n_queries, np.inf),
-        distances=scratch[:TILE_ROWS],
-        weights=scratch[TILE_ROWS],
-        design=scratch[TILE_ROWS + 1 :],
+        distances=scratch[:batch],
+        weights=scratch[batch],
+        design=scratch[batch + 1 :],
     )
 
 
 @jit(allocates=False)
 def scan_rows(rows: PackedRows, panels: Indices, windows: Windows, sums: Sums) -> None:
-    """Add up the `panels` for every query. A chunk stays in cache while the queries pass it."""
+    """Add up the `panels` for every query. A panel stays in cache while a batch passes it."""
     queries, distances = windows.queries, sums.distances
     for start in range(0, len(panels), _CHUNK_PANELS):
         chunk = panels[start : start + _CHUNK_PANELS]
-        for first in range(0, len(queries), TILE_ROWS):
+        for batch in range(0, len(queries), len(distances)):
+            end = min(batch + len(distances), len(queries))
             for at in range(len(chunk)):
-                strips = tile(_DISTANCE, rows.points, chunk[at], queries, first, spread(0.0))
-                store(distances, at * WIDTH, strips[0])
-                store(distances, at * WIDTH + _CHUNK_ROWS, strips[1])
-                store(distances, at * WIDTH + 2 * _CHUNK_ROWS, strips[2])
-                store(distances, at * WIDTH + 3 * _CHUNK_ROWS, strips[3])
-            for query in range(first, min(first + TILE_ROWS, len(queries))):
-                _add_chunk(rows, chunk, distances[query - first], windows, query, sums)
+                for first in range(batch, end, TILE_ROWS):
+                    strips = tile(_DISTANCE, rows.points, chunk[at], queries, first, spread(0.0))
+                    place = (first - batch) * _CHUNK_ROWS + at * WIDTH
+                    store(distances, place, strips[0])
+                    store(distances, place + _CHUNK_ROWS, strips[1])
+                    store(distances, place + 2 * _CHUNK_ROWS, strips[2])
+                    store(distances, place + 3 * _CHUNK_ROWS, strips[3])
+            for query in range(batch, end):
+                _add_chunk(rows, chunk, distances[query - batch], windows, query, sums)
 
 
 @jit(allocates=False)

@@ -22,6 +22,7 @@ from hornbook._runtime.arrays import Array, Vector
 from hornbook.neighbors._bandwidth import choose_bandwidth
 from hornbook.neighbors._smoother import Method, Smoother
 from hornbook.neighbors._smoothing_sums import KERNELS
+from hornbook.neighbors._space import Training
 
 _NUMBER = real(ends="()")
 
@@ -103,12 +104,12 @@ class NadarayaWatson(Regressor):
         kept = np.flatnonzero(weights)
         self.rows_ = X.take(kept, axis=0).astype(np.float64, copy=False)
         self.targets_, self.weights_ = y[kept], weights[kept]
+        training = self._training()
         if isinstance(self.bandwidth, str):
-            method = self._method()
-            self.bandwidth_ = choose_bandwidth(self.rows_, self.targets_, self.weights_, method)
+            self.bandwidth_ = choose_bandwidth(training, self._method())
         else:
             self.bandwidth_ = self._given_bandwidth()
-        self._prepare()
+        self._prepare(training)
         return self
 
     @fitted
@@ -129,11 +130,14 @@ class NadarayaWatson(Regressor):
             )
         return np.full(self.n_features_in_, given)
 
-    def _prepare(self) -> None:
+    def _training(self) -> Training:
+        return Training.of(self.rows_, self.targets_, self.weights_)
+
+    def _prepare(self, training: Training) -> None:
         widths, self._multiple = self.bandwidth_, np.ones(1)
         if widths.min() == widths.max() < np.inf:
             widths, self._multiple = np.ones_like(widths), widths[:1]
-        self._smoother = Smoother(self.rows_, self.targets_, self.weights_, widths)
+        self._smoother = Smoother(training, widths)
 
     def _restore(self) -> None:
         require(len(self.rows_) > 0, "rows_ is empty")
@@ -141,7 +145,7 @@ class NadarayaWatson(Regressor):
             require(np.isfinite(values).all(), "a training row is not finite")
         require((self.weights_ > 0).all(), "weights_ is not positive")
         require((self.bandwidth_ > 0).all(), "bandwidth_ is not positive")
-        self._prepare()
+        self._prepare(self._training())
 
     def __getstate__(self) -> dict[str, Any]:
         # The panels are as wide as this CPU's registers, so they must not travel to another.
@@ -151,7 +155,7 @@ class NadarayaWatson(Regressor):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():
-            self._prepare()
+            self._prepare(self._training())
 
     def _tuning_path(
         self, X: Array, y: Array, X_test: Array, settings: Sequence[Setting]
