@@ -24,6 +24,8 @@ AVX2 = {
     "OPENBLAS_CORETYPE": "Haswell",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
 }
+# Other programs' bursts can slow a short timing by this much.
+CLOSE_RATIO, N_REMATCHES = 1.3, 2
 
 
 class Outcome(NamedTuple):
@@ -71,6 +73,17 @@ def ranked(ours, peers):
     return sorted(outcomes)
 
 
+def rematch(ours, peers, environment):
+    """Time both sides of each close case again, and keep each side's best."""
+    outcomes = ranked(ours, peers)
+    close = {f"{each.learner}/{each.input}" for each in outcomes if each.ratio < CLOSE_RATIO}
+    for contestant, results in ((OURS, ours), (SKLEARN, peers)) if close else ():
+        for key, again in run(contestant, close, environment).items():
+            for operation, seconds in again["seconds"].items():
+                best = results[key]["seconds"]
+                best[operation] = min(best[operation], seconds)
+
+
 def summary(outcomes):
     def cell(learner, operation):
         own = [each for each in outcomes if (each.learner, each.operation) == (learner, operation)]
@@ -108,6 +121,7 @@ def main():
     parser.add_argument("patterns", nargs="*", help="LEARNER or LEARNER/INPUT, with wildcards")
     parser.add_argument("--one-core", action="store_true", help="hold both sides to one core")
     parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
+    parser.add_argument("--draw", type=int, default=0, metavar="N", help="use other inputs")
     parser.add_argument("--peers", type=Path, metavar="FILE", help="keep the peers' times here")
     parser.add_argument("--lowest", type=int, default=5, metavar="N", help="ratios to list")
     parser.add_argument("--no-write", action="store_true", help="leave the docs as they are")
@@ -115,11 +129,13 @@ def main():
     if options.one_core:
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
 
-    environment = AVX2 if options.avx2 else {}
+    environment = {"SWEEP_DRAW": str(options.draw), **(AVX2 if options.avx2 else {})}
     ours = run(OURS, options.patterns or ["*"], environment)
     if not ours:
         parser.error(f"no case matches; the learners are {', '.join(LEARNERS)}")
     peers = peers_results(ours, options.peers, environment)
+    for _ in range(0 if options.peers else N_REMATCHES):
+        rematch(ours, peers, environment)
     worse = [
         f"{key} ({np.mean(ours[key]['loss']):.6g} against {np.mean(peers[key]['loss']):.6g})"
         for key in ours
@@ -128,9 +144,10 @@ def main():
     outcomes = ranked(ours, peers)
     table, ending = summary(outcomes), verdict(outcomes, worse, options.lowest)
     print(f"{table}\n\n{ending}")
-    if not (options.patterns or options.no_write or (options.one_core and options.avx2)):
-        variant = ", one core" * options.one_core + ", AVX2 only" * options.avx2
-        publish(f"sweep{variant}", ending if variant else f"{table}\n\n{ending}")
+    chosen = {"one core": options.one_core, "AVX2 only": options.avx2, "a new draw": options.draw}
+    variants = [name for name, is_chosen in chosen.items() if is_chosen]
+    if not (options.patterns or options.no_write or len(variants) > 1):
+        publish(", ".join(["sweep", *variants]), ending if variants else f"{table}\n\n{ending}")
     return "Some answers are worse than the peer's." if worse else 0
 
 

@@ -12,6 +12,8 @@ import polars as pl
 from benchmarks.data import data_file, noisy_surface
 
 MOST_QUERIES = 100_000
+DRAW = int(os.environ.get("SWEEP_DRAW", "0"))
+"""Any but 0 gives other values and shapes, so that there are always inputs not yet tuned to."""
 
 
 class Rows(NamedTuple):
@@ -31,8 +33,17 @@ class Input(NamedTuple):
     """From a float64 matrix to what the user passes."""
 
 
+def drawn_near(*shape):
+    """A shape whose sides are each within a factor of two of those given."""
+    factors = 2 ** np.random.default_rng([DRAW, *shape]).uniform(-1, 1, size=2)
+    return np.clip(factors * shape, (200, 2), (2_000_000, 800)).round().astype(int).tolist()
+
+
 def generated(n_rows, n_columns, n_classes=2, form=np.ascontiguousarray, change=lambda rows: rows):
-    X, target = noisy_surface(n_rows + min(n_rows, MOST_QUERIES), n_columns, seed=n_rows + 1)
+    if DRAW:
+        n_rows, n_columns = drawn_near(n_rows, n_columns)
+    seed = n_rows + 1 + DRAW
+    X, target = noisy_surface(n_rows + min(n_rows, MOST_QUERIES), n_columns, seed)
     cuts = np.quantile(target, np.arange(1, n_classes) / n_classes)
     rows = change(Rows(X, np.digitize(target, cuts), target))
     return Input(rows.take(slice(n_rows)), rows.take(slice(n_rows, None)), form)
@@ -71,7 +82,7 @@ def polars_frame(X):
 
 def real(name, column):
     """Categories become indicators and missing cells medians. A fifth is held out."""
-    table = pd.read_csv(data_file(f"tabular/{name}.csv.gz")).sample(frac=1, random_state=0)
+    table = pd.read_csv(data_file(f"tabular/{name}.csv.gz")).sample(frac=1, random_state=DRAW)
     y = table.pop(column)
     X = pd.get_dummies(table.fillna(table.median(numeric_only=True))).to_numpy(float)
     if pd.api.types.is_numeric_dtype(y):
