@@ -1,0 +1,22 @@
+"""What the scripts for tables share: pandas at its quickest, and the usual preprocessing."""
+
+import pandas as pd
+
+
+def read(file):
+    return pd.read_csv(file, engine="pyarrow")
+
+
+def make_encoder(table):
+    from sklearn.compose import make_column_transformer
+    from sklearn.impute import SimpleImputer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+    return make_column_transformer(
+        (
+            make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()),
+            list(table.select_dtypes("number")),
+        ),
+        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+    )
