@@ -9,6 +9,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import roc_auc_score, roc_curve
 
 import hornbook as hb
 from hornbook import plots
@@ -168,3 +169,13 @@ def test_impossible_labellings_are_marked(family, points, n_impossible, ax):
 def test_labellings_in_space_are_refused():
     with pytest.raises(ValueError, match="can be drawn"):
         plots.plot_labelings(HalfSpaces(3), np.eye(3))
+
+
+def test_the_roc_curve_is_scikit_learns():
+    random = np.random.default_rng(0)
+    y = random.integers(2, size=200)
+    scores = (0.2 * y + 0.8 * random.random(200)).round(1)
+    ax = plots.plot_roc(y, np.c_[1 - scores, scores], ["no", "yes"], ax=Figure().add_subplot())
+    expected = roc_curve(y, scores, drop_intermediate=False)[:2]
+    np.testing.assert_allclose(ax.lines[-1].get_data(), expected)
+    assert ax.lines[-1].get_label() == f"yes: {roc_auc_score(y, scores):.3f}"

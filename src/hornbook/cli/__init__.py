@@ -10,6 +10,7 @@ import sys
 import typer
 
 from hornbook.cli import cluster, compare, learners, predict, sequence, warmup
+from hornbook.cli.imports import importing_lightly
 from hornbook.errors import InputError
 from hornbook.report.console import complain
 
@@ -28,7 +29,7 @@ for command in (
     learners.learners,
     warmup.warmup,
 ):
-    app.command()(command)
+    app.command()(importing_lightly(command))
 
 
 def _show_version(asked: bool) -> None:
@@ -52,9 +53,9 @@ def main() -> None:
     """Run a command. A problem that the user can put right gets one line, not a traceback."""
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # Imports make a million objects and no garbage. Searching them, on the way in and again at
-    # exit, would take a quarter of a small run.
-    gc.set_threshold(200_000)
+    # Later imports make many objects too. Searching them often, and again at exit, takes longer
+    # than a small run's work.
+    gc.set_threshold(20_000)
     atexit.register(gc.freeze)
     try:
         app(prog_name="hornbook")

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
-from sklearn.metrics import auc, roc_curve
 
+from hornbook._runtime.arrays import Array, Mask, Matrix
 from hornbook.plots._style import BLUE, GREY, INK, ORANGE, PALETTE, axes, colour, label
 from hornbook.tables.table import rounded_text
 
@@ -66,16 +66,24 @@ def plot_roc(
     ax, codes, scores = axes(ax), np.asarray(y), np.asarray(probabilities)
     present = np.unique(codes)
     wanted = present[1:] if len(labels) == 2 or len(present) == 1 else present
-    curves = {code: roc_curve(codes == code, scores[:, code])[:2] for code in wanted}
-    hardest = sorted(curves, key=lambda code: auc(*curves[code]))[: len(PALETTE) - 2]
+    curves = {code: _roc_curve(codes == code, scores[:, code]) for code in wanted}
+    areas = {code: np.trapezoid(up, across) for code, (across, up) in curves.items()}
+    hardest = sorted(areas, key=areas.__getitem__)[: len(PALETTE) - 2]
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":")
     for index, code in enumerate(hardest):
-        name = f"{label(labels[code], 18)}: {auc(*curves[code]):.3f}"
+        name = f"{label(labels[code], 18)}: {areas[code]:.3f}"
         ax.plot(*curves[code], color=colour(index), label=name)
     if hardest:
         ax.legend(title="area under the curve", loc="lower right")
     ax.set(xlabel="false positive rate", ylabel="true positive rate")
     return ax
+
+
+def _roc_curve(positive: Mask, scores: Array) -> Matrix:
+    """Return the shares of the negative and of the positive rows above each threshold."""
+    level = 1 + np.unique(-scores, return_inverse=True)[1]
+    above = np.cumsum([np.bincount(level, side) for side in (~positive, positive)], axis=1)
+    return above / above[:, -1:]
 
 
 def plot_calibration(y: ArrayLike, probabilities: ArrayLike, *, ax: Axes | None = None) -> Axes:

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import jinja2
 import matplotlib.style
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from hornbook._text import counted, listed
 
@@ -35,8 +37,12 @@ def figure_uri(draw: Callable[[Axes], object], width: float = 4.4, height: float
     buffer = io.BytesIO()
     with matplotlib.style.context(["default", _FIGURE_STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure = Figure(figsize=(width, height), layout="constrained")
+        layout = ConstrainedLayoutEngine()
+        figure = FigureCanvasSVG(Figure((width, height), dpi=72, layout=layout)).figure
         draw(figure.add_subplot())
+        # Left to lay the figure out, savefig would draw it twice.
+        layout.execute(figure)
+        figure.set_layout_engine(None)
         figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 

@@ -3,13 +3,14 @@
 One factor cannot change which class leads, so the accuracy scored is the SVM's own.
 """
 
+from bisect import bisect_left
+
 import numpy as np
-from scipy.optimize import brentq
 
 from hornbook._runtime.arrays import Array, Matrix
 from hornbook.modelfile import decision_probabilities
 
-_RANGE = np.log(1e-3), np.log(1e3)
+_FACTORS = np.geomspace(1e-3, 1e3, 4096)
 
 
 def fit_sharpness(margins: Matrix, y: Array) -> float:
@@ -27,11 +28,8 @@ def fit_sharpness(margins: Matrix, y: Array) -> float:
     doubt = 1 / (len(y) + 2)
     observed = ((1 - doubt) * values[np.arange(len(y)), y] + doubt * typical).sum()
 
-    def slope(logarithm: float) -> float:
-        return float((decision_probabilities(margins, np.exp(logarithm)) * values).sum() - observed)
+    def slope(factor: float) -> float:
+        return float((decision_probabilities(margins, factor) * values).sum() - observed)
 
     # The loss is convex in the factor, so its slope rises.
-    low, high = _RANGE
-    if slope(low) >= 0:
-        return float(np.exp(low))
-    return float(np.exp(high if slope(high) <= 0 else brentq(slope, low, high, xtol=1e-3)))
+    return float(_FACTORS[bisect_left(_FACTORS, 0, hi=len(_FACTORS) - 1, key=slope)])

@@ -1,0 +1,32 @@
+from tests.support import PENGUINS, run_python
+
+COMMAND = """
+import atexit, sys
+from hornbook.cli import main
+atexit.register(lambda: print(sorted({"pandas", "scipy.stats"} & set(sys.modules))))
+main()
+"""
+LATER_USES = """
+import sys
+from hornbook.cli.imports import import_sklearn
+import_sklearn()
+assert not {"pandas", "scipy.stats", "scipy.special"} & set(sys.modules)
+
+from sklearn.linear_model import LogisticRegression
+from sklearn.impute import SimpleImputer
+import pandas
+frame = pandas.DataFrame({"x": [0.0, 0.0, None, 5.0]})
+X = SimpleImputer(strategy="most_frequent").fit_transform(frame)
+print(X.ravel().tolist(), LogisticRegression().fit(X, [0, 0, 0, 1]).predict_proba(X).argmax(axis=1))
+"""
+
+
+def test_a_whole_run_loads_neither_pandas_nor_scipys_statistics(tmp_path):
+    options = ["--target", "species", "--learners", "naive_bayes", "--output", tmp_path]
+    done = run_python("-c", COMMAND, "compare", PENGUINS, *options)
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "[]")
+
+
+def test_what_was_put_off_still_loads_when_it_is_needed():
+    done = run_python("-c", LATER_USES)
+    assert done.stdout.strip() == "[0.0, 0.0, 0.0, 5.0] [0 0 0 1]", done.stderr
