@@ -97,3 +97,14 @@ def test_bad_input_is_named():
         choose_k(np.eye(3), 0)
     with pytest.raises(ValueError, match="NaN"):
         choose_k([[0.0], [np.nan]])
+
+
+@pytest.mark.parametrize("shape", [(240, 90), (80, 300)])
+def test_a_wide_table_gives_the_evidence_of_all_its_columns(shape):
+    groups = np.arange(shape[0]) % 4
+    X = default_rng(0).normal(size=(4, shape[1]))[groups] + default_rng(1).normal(size=shape)
+    choice = choose_k(X, 6)
+    within = sum(len(X) / 4 * X[groups == g].var(axis=0).sum() for g in range(4))
+    assert choice.k == 4
+    assert within <= choice.evidence[3].cost <= 1.005 * within
+    assert choice.evidence[3].silhouette == pytest.approx(silhouette_score(X, groups))

@@ -4,7 +4,9 @@ k-means is run for each k, and three measures rank the results: the silhouette, 
 statistic, and the jump in Ward's merging cost. A k can be chosen only if its clusters are real
 in two senses. They must be tighter than those of structureless data, and the rows must thin out
 between them: k-means slices one long tail into tight pieces too. If no k passes, the answer is 1.
-The work is done on a sample, so its cost does not grow with the rows.
+The work is done on a sample, so its cost does not grow with the rows. In a wide table the centres
+are sought along the leading principal axes, near which the best ones lie, and the variation
+along the other axes counts in full toward every J.
 """
 
 import math
@@ -13,7 +15,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from scipy.linalg import eigh
+from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.utils import check_array
 
 from hornbook._estimator.on_dask import refuse_dask
@@ -25,6 +28,7 @@ from hornbook.cluster.kmeans import KMeans
 
 _SILHOUETTE_ROWS = 2000
 _WIDENING_LIMITS = (20, 40, 60)
+_AXES_FOR_A_CLUSTER = 2
 _LEAST_GAP_ERROR = 0.01
 _NEGLIGIBLE = 1e-12
 """Costs are floored at this part of the total, so that exact copies give finite evidence."""
@@ -126,7 +130,8 @@ def choose_k(
     random = np.random.default_rng(random_state)
     rows = sample_rows(len(X), max_rows, random)
     with using_threads(n_jobs):
-        study = _Study(X[rows].astype(np.float64), random)
+        n_axes = _AXES_FOR_A_CLUSTER * max(max_k or 0, _WIDENING_LIMITS[0])
+        study = _Study(X[rows].astype(np.float64), n_axes, random)
         evidence = [study.one_cluster()]
         for limit in [max_k] if max_k else _WIDENING_LIMITS:
             # Unless asked, leave a few rows for each cluster.
@@ -147,6 +152,20 @@ def sample_rows(n_rows: int, most: int, random: np.random.Generator) -> Indices:
     return (
         np.sort(random.choice(n_rows, most, replace=False)) if n_rows > most else np.arange(n_rows)
     )
+
+
+def count_distinct(X: Matrix) -> int:
+    """Return the number of different rows."""
+    return len({row.tobytes() for row in X + 0.0})  # The sum turns -0 into 0.
+
+
+def leading_axes(centred: Matrix, count: int) -> Matrix:
+    """Return the first principal axes as columns, from the smaller of the two Gram matrices."""
+    size = min(centred.shape)
+    is_tall = size == centred.shape[1]
+    gram = centred.T @ centred if is_tall else centred @ centred.T
+    vectors: Matrix = eigh(gram, subset_by_index=(size - count, size - 1))[1][:, ::-1]
+    return vectors if is_tall else np.linalg.qr(centred.T @ vectors).Q
 
 
 def _ranked(splits: list[Evidence]) -> list[Evidence]:
@@ -173,16 +192,21 @@ def _still_rising(evidence: list[Evidence]) -> bool:
 class _Study:
     """Rows, with all that the values of k share."""
 
-    def __init__(self, X: Matrix, random: np.random.Generator) -> None:
-        self._X = X - np.median(X, axis=0)
+    def __init__(self, X: Matrix, n_axes: int, random: np.random.Generator) -> None:
+        X = X - np.median(X, axis=0)
         self._seed = int(random.integers(1 << 31))
-        self._total = KMeans(1).fit(self._X).inertia_
-        self.most_clusters = min(len(np.unique(self._X, axis=0)), len(X) - 1)
-        self.tree = linkage(self._X, "ward")
+        self._total = KMeans(1).fit(X).inertia_
+        self.most_clusters = min(count_distinct(X), len(X) - 1)
+        self.tree = linkage(X, "ward")
+        self._X, self._unrounded, self._unexplained = X, _unrounded(X, random), 0.0
+        if min(X.shape) > n_axes + 1:
+            centred = X - X.mean(axis=0)
+            axes = leading_axes(centred, n_axes)
+            self._X, self._unrounded = X @ axes, self._unrounded @ axes
+            self._unexplained = float(np.square(centred - centred @ axes @ axes.T).sum())
         self._references = list(_uniform_twins(self._X, random))
-        self._unrounded = _unrounded(self._X, random)
         self._judged = sample_rows(len(X), _SILHOUETTE_ROWS, random)
-        self._distances = cdist(self._X[self._judged], self._X[self._judged])
+        self._distances = squareform(pdist(X[self._judged]))
 
     def one_cluster(self) -> Evidence:
         """Return the evidence for k = 1, where the references have the same J by design."""
@@ -194,18 +218,18 @@ class _Study:
         by_chance = np.empty(len(self._references))
         valleys = []  # k-means seeks out the chance gaps in any sample.
         for index, twin in enumerate(self._references):
-            by_chance[index] = math.log(model.fit(twin).inertia_)
+            by_chance[index] = math.log(model.fit(twin).inertia_ + self._unexplained)
             if index < 4:
                 valleys.append(_valley(twin, model))
-        model.fit(self._X)
+        cost = model.fit(self._X).inertia_ + self._unexplained
         floor = _NEGLIGIBLE * self._total
         merge_from, merge_to = np.maximum(self.tree[[1 - k, -k], 2] ** 2 / 2, floor)
         return Evidence(
             k,
-            model.inertia_,
+            cost,
             ward_jump=float(merge_from / merge_to),
             silhouette=_silhouette(self._distances, model.labels_[self._judged]),
-            gap=float(by_chance.mean() - math.log(max(model.inertia_, floor))),
+            gap=float(by_chance.mean() - math.log(max(cost, floor))),
             gap_error=float(by_chance.std(ddof=1) * math.sqrt(1 + 1 / len(by_chance))),
             valley=_valley(self._unrounded, model) - max(0.0, sum(valleys) / len(valleys)),
         )

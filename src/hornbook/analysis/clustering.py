@@ -12,7 +12,7 @@ from hornbook._numerics.moments import grouped_moments
 from hornbook._runtime.arrays import Indices, Matrix
 from hornbook._runtime.threads import using_threads
 from hornbook._text import counted, listed
-from hornbook.analysis.choose_k import Choice, choose_k, sample_rows
+from hornbook.analysis.choose_k import Choice, choose_k, count_distinct, sample_rows
 from hornbook.analysis.cluster_profiles import ColumnProfile, profile_columns
 from hornbook.cluster.agglomerative import AgglomerativeClustering
 from hornbook.cluster.kmeans import KMeans, KMedians
@@ -233,7 +233,7 @@ def _by_evidence(choice: Choice) -> tuple[int, int | None, str]:
     else:
         words = f"{k} clusters fit best {with_silhouette(k)}."
         rival = "The runner-up is"
-    if k == len(choice.evidence) > 2 and choice.evidence[-1].cost > 0:
+    if k == len(choice.evidence) > 2 and choice.evidence[-1].cost > 1e-12 * choice.evidence[0].cost:
         words += " That is the most that were tried: --max-k tries more."
     return k, second, f"{words} {rival} {second} {with_silhouette(second)}." if second else words
 
@@ -258,7 +258,7 @@ def _by_longest_links(
 
 
 def _refuse_too_many(X: Matrix, sample: Indices, k: int) -> None:
-    if len(np.unique(X[sample], axis=0)) < k and (n_distinct := len(np.unique(X, axis=0))) < k:
+    if count_distinct(X[sample]) < k and (n_distinct := count_distinct(X)) < k:
         distinct = counted(n_distinct, "distinct row")
         raise InputError(f"The table has {distinct}: too few for {k:,} clusters.")
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.cluster.hierarchy import leaves_list
 
 from hornbook._runtime.arrays import Matrix
-from hornbook.analysis.choose_k import Choice
+from hornbook.analysis.choose_k import Choice, leading_axes
 from hornbook.cluster.variation import Variation
 from hornbook.plots._style import BLUE, GREY, INK, ORANGE, axes, colour, label
 
@@ -150,10 +150,11 @@ def plot_clusters(
 
 
 def _principal_plane(X: Matrix) -> tuple[Matrix, list[str]]:
-    scores, lengths, _ = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
-    shares = lengths**2 / (lengths @ lengths or 1)
+    centred = X - X.mean(axis=0)
+    scores = centred @ leading_axes(centred, 2) if len(X) > 1 else np.zeros((1, 2))
+    shares = np.square(scores).sum(axis=0) / (np.square(centred).sum() or 1)
     titles = [f"principal axis {axis + 1} ({shares[axis]:.0%} of the variation)" for axis in (0, 1)]
-    return scores[:, :2] * lengths[:2], titles
+    return scores, titles
 
 
 def plot_cluster_profiles(
