@@ -104,10 +104,10 @@ class Encoding:
         columns = [table.column(name) for name in names]
         inputs = [_plan(column, form) for column in columns]
         if form == "scaled":
-            statistics = list(_statistics(inputs, columns))
+            centres, scales, fills = np.array([*_statistics(inputs, columns)]).T.copy()
         else:
-            statistics = [(0.0, 1.0, np.nan)] * sum(len(plan.outputs(form)) for plan in inputs)
-        centres, scales, fills = np.array(statistics).reshape(-1, 3).T.copy()
+            width = sum(len(plan.outputs(form)) for plan in inputs)
+            centres, scales, fills = np.zeros(width), np.ones(width), np.full(width, np.nan)
         return cls(form, tuple(inputs), centres, scales, fills)
 
     @cached_property
@@ -135,13 +135,13 @@ class Encoding:
         step = max(1024, _CELLS_IN_CACHE // max(1, matrix.shape[1]))
         for start in range(0, table.n_rows, step):
             rows = slice(start, start + step)
-            block = np.vstack(
+            block = np.concatenate(
                 [
                     part
                     for plan, values in zip(self.inputs, vectors, strict=True)
                     for part in _expand(plan, values[rows], self.form)
                 ]
-            )
+            ).reshape(matrix.shape[1], -1)
             if self.form == "scaled":
                 with np.errstate(over="ignore"):
                     block -= self.centres[:, None]
@@ -157,7 +157,7 @@ class Encoding:
 
 
 def _plan(column: Column, form: Form) -> Input:
-    flags_missing = form == "scaled" and bool(np.isnan(column.values).any())
+    flags_missing = form == "scaled" and bool(np.count_nonzero(np.isnan(column.values)))
     plan = Input(column.name, column.kind, flags_missing=flags_missing)
     if column.kind == "number":
         return plan
@@ -202,7 +202,7 @@ def _values(plan: Input, column: Column) -> Vector:
 
 
 def _expand(plan: Input, values: Vector, form: Form) -> Iterator[Array]:
-    """Yield the outputs of one column, as vectors or as the rows of a matrix."""
+    """Yield the outputs of one column, as vectors. A category's indicators are end to end."""
     if plan.kind == "date":
         yield 1970 + values / CYCLES["month"]
         for cycle in plan.cycles:
@@ -213,7 +213,7 @@ def _expand(plan: Input, values: Vector, form: Form) -> Iterator[Array]:
                 yield _place_in(cycle, values)
     elif plan.kind == "category" and form != "native":
         # Adding 0 * values carries NaN along.
-        yield (values == np.array(plan.indicated)[:, None]) + 0 * values
+        yield np.ravel((values == np.array(plan.indicated)[:, None]) + 0 * values)
     else:
         yield values
     if plan.flags_missing:

@@ -24,6 +24,8 @@ from hornbook.tables.table import rounded_text
 _LEAK = {"classification": 0.95, "regression": 0.98}
 # The rows to look at, and the errors of a blind guess that they should hold, and must.
 _LEAK_SAMPLE, _WANTED_ERRORS, _FEWEST_ERRORS = 4000, 100, 10
+# Along a column that leaks, the target changes at most about half as much as it would by chance.
+_STEADY = 0.8
 # Shares of the rows, beyond chance, that have a twin in another fold.
 _NOTABLE_TWINS, _DAMNING_TWINS = 0.01, 0.2
 # An identifier matters as a group if it has this many values, and this share of rows repeat one.
@@ -75,15 +77,36 @@ def _leaks(problem: Problem, plan: Plan) -> Iterator[Finding]:
         return
     if _blind_errors(problem.y[rows], problem) < _FEWEST_ERRORS:
         return
-    columns = [problem.table.column(name) for name in problem.features]
+    suspects = _suspects(problem, rows)
+    columns = [problem.table.column(name) for name in suspects]
     removed = parallel_map(lambda column: _error_removed(column, rows, half, problem), columns)
-    for share, name in sorted(zip(removed, problem.features, strict=True), reverse=True):
+    for share, name in sorted(zip(removed, suspects, strict=True), reverse=True):
         if share >= _LEAK[problem.task]:
             evidence = (
                 f"{name!r} gives away the target: alone, it removes {share:.1%} of a blind "
                 "guess's error. If it is not known before the target is"
             )
             yield _finding("target_leak", name, evidence, "--drop", name, spoils=True)
+
+
+def _suspects(problem: Problem, rows: Indices) -> list[str]:
+    """Return the columns along which the target changes less from row to row than by chance.
+
+    No other can give it away, and this spares a wide table thousands of trees.
+    """
+    y = problem.y[rows]
+    if problem.labels:
+        targets, by_chance = y[None], len(y) - np.square(np.bincount(y)).sum() / len(y)
+    else:
+        targets = np.array([y, _ranks(y)])
+        by_chance = 2 * len(y) * targets.var(axis=1)
+
+    def is_suspect(name: str) -> bool:
+        steps = np.diff(targets.take(problem.table.column(name).values[rows].argsort(), axis=1))
+        change = (steps != 0 if problem.labels else np.square(steps)).sum(axis=1)
+        return bool((change < _STEADY * by_chance).any())
+
+    return list(filter(is_suspect, problem.features))
 
 
 def _error_removed(column: Column, rows: Indices, half: Mask, problem: Problem) -> float:
@@ -164,9 +187,8 @@ def _repeated_identifier(problem: Problem) -> Iterator[Finding]:
             continue
         present = column.values[~np.isnan(column.values)]
         n_groups = len(np.unique(present))
-        if n_groups >= _FEWEST_GROUPS and len(present) - n_groups >= _NOTABLE_REPEATS * len(
-            problem.y
-        ):
+        n_repeats = len(present) - n_groups
+        if n_groups >= _FEWEST_GROUPS and n_repeats >= _NOTABLE_REPEATS * len(problem.y):
             evidence = (
                 f"{column.name!r} has {n_groups:,} values in {len(present):,} rows, so folds are "
                 "tested on ones that they learned from. If the model is for new ones"

@@ -43,10 +43,9 @@ class Workshop:
 
     def encode(self, form: Form, train: Indices, test: Indices) -> Encoded:
         """Fit an encoding to the training rows, and apply it to both sets."""
-        training = self.problem.table.take(train)
-        encoding = Encoding.fit(training, self.problem.features, form)
-        X_test = encoding.transform(self.problem.table.take(test))
-        return Encoded(encoding, train, test, encoding.transform(training), X_test)
+        table = self.problem.table.take(np.concatenate([train, test]))
+        encoding = Encoding.fit(table.take(slice(len(train))), self.problem.features, form)
+        return Encoded(encoding, train, test, *np.split(encoding.transform(table), [len(train)]))
 
     def encoded(
         self, form: Form, split: Split, most: int | None, most_tested: int | None
