@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import r2_score
 
 import hornbook
-from hornbook.cli.rows import write_rows
+from hornbook.cli.rows import RowWriter, write_rows
 from hornbook.modelfile import TableModel
 from hornbook.tables import Encoding, ReadOptions, choose_features, limits, read_table
 from tests.support import PENGUINS, run_command
@@ -195,3 +195,38 @@ def test_a_target_that_is_not_available_is_not_scored(tmp_path):
     ).write_csv(tmp_path / "rows")
     result = run_command("predict", tmp_path / "model", tmp_path / "rows")
     assert "Accuracy 0.5000 on the 2 rows" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("labels", "respelt", "in_python"),
+    [
+        (["01", "02", "10"], ["1", "2", "10"], ["01", "02", "10"]),
+        (["5%", "10%"], ["5 %", "10.0%"], ["5%", "10%"]),
+        (["0,5", "1,50"], ["0.50", "1.5"], ["0,5", "1,50"]),
+        (["$900", "$1,200"], ["$900.00", "$1200"], ["$900", "$1,200"]),
+        (["0.0", "1.0"], ["0", "1"], [0.0, 1.0]),
+        (["-1", "+1"], ["-1", "1"], [-1, 1]),
+    ],
+)
+def test_classes_come_back_as_they_were_written(tmp_path, labels, respelt, in_python):
+    def table(name, spellings, n_each):
+        rows = [f"{9 * at + row / 64}\t{y}" for at, y in enumerate(spellings) for row in n_each]
+        (tmp_path / name).write_text("\n".join(["x\tThe Class", *rows]))
+        return tmp_path / name
+
+    old, new = table("old.tsv", labels, range(20)), table("new.tsv", respelt, [7])
+    options = ["--target", "the_class", "--learners", "tree", "--no-report", "--output", tmp_path]
+    assert run_command("compare", old, *options).returncode == 0
+    result = run_command("predict", tmp_path / "model.hornbook", new)
+    header, *rows = rows_of(result.stdout)
+    assert header[3:] == [f"probability_{label}" for label in labels]
+    assert [row[2] for row in rows] == labels
+    assert "Accuracy 1.0000" in result.stderr
+    assert hornbook.load(tmp_path / "model.hornbook").predict(new).tolist() == in_python
+
+
+@pytest.mark.parametrize("cell", ["a,b", 'a"b', "a\nb", "a\rb", "-1-2", "--3", "-4.5", "é", ""])
+def test_one_odd_cell_among_bare_numbers_is_written_rightly(cell):
+    RowWriter(file := io.BytesIO()).write([["1", cell, "-2"], np.arange(3)])
+    guard = "'" * (cell in ("-1-2", "--3"))
+    assert rows_of(file.getvalue().decode()) == [["1", "0"], [guard + cell, "1"], ["-2", "2"]]

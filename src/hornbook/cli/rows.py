@@ -34,14 +34,20 @@ class RowWriter:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
 
-    def write(self, columns: Sequence[Sequence[Any] | Array | Column]) -> None:
+    def write(self, columns: Sequence[Sequence[Any] | Array]) -> None:
         """Write columns of equal length. A text such as =1+1 gets a leading apostrophe."""
-        texts = [_as_text(_texts(column)) for column in columns]
+        self._write(list(map(_texts, columns)))
+
+    def _write(self, columns: Sequence[Sequence[str]]) -> None:
+        texts, need_quotes = zip(*map(_guarded, columns), strict=True)
         if self._file.isatty():
-            texts = [list(map(printable, column)) for column in texts]
-        # With this line end the writer quotes a cell that holds either of its characters.
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\r\n").writerows(zip(*texts, strict=True))
+            texts = tuple(list(map(printable, column)) for column in texts)
+        rows, text = zip(*texts, strict=True), io.StringIO()
+        if any(need_quotes):
+            # With this line end the writer quotes a cell that holds either of its characters.
+            csv.writer(text, lineterminator="\r\n").writerows(rows)
+        else:  # The same text, five times as fast.
+            text.write("\r\n".join([*map(",".join, rows), ""]))
         self._file.write(text.getvalue().encode(errors="backslashreplace"))
 
     def write_header(self, names: Sequence[str], added: Sequence[str] = ()) -> None:
@@ -51,13 +57,14 @@ class RowWriter:
 
     def write_batch(self, batch: Batch, added: Sequence[Array]) -> None:
         """Write rows as they were read, with added cells for all but the damaged ones."""
-        columns = [_texts(column) for column in (*batch.columns, *added)]
+        own_texts = (own.texts() if isinstance(own, Column) else list(own) for own in batch.columns)
+        columns = [*own_texts, *map(_texts, added)]
         last = len(batch.columns) - 1
         for row, cells in batch.damaged.items():
             own = [*cells[:last], ",".join(cells[last:])] if len(cells) > last else cells
             for position, column in enumerate(columns):
                 column[row] = own[position] if position < len(own) else ""
-        self.write(columns)
+        self._write(columns)
 
 
 @contextmanager
@@ -99,13 +106,19 @@ def _aligned(source: Source, added: list[Array]) -> Iterator[tuple[Batch, list[A
             yield batch, [values[entries] for values in added]
 
 
-def _texts(column: Sequence[Any] | Array | Column) -> list[str]:
-    if isinstance(column, Column):
-        return column.texts()
+def _texts(column: Sequence[Any] | Array) -> list[str]:
     return list(map(str, column.tolist() if isinstance(column, np.ndarray) else column))
 
 
-def _as_text(cells: list[str]) -> list[str]:
-    guarded, n_formulas = _FORMULA.subn("\0'", f"\0{pack(cells)}\0")
-    has_nul = len(guarded) != sum(map(len, cells)) + len(cells) + 1
-    return guarded.split("\0")[1:-1] if n_formulas or has_nul else cells
+def _guarded(cells: Sequence[str]) -> tuple[Sequence[str], bool]:
+    """Return the cells with no formula and no NUL among them, and whether any needs quotes."""
+    packed = "\0".join(["", *cells, ""])
+    if has_nul := packed.count("\0") != len(cells) + 1:
+        packed = f"\0{pack(cells)}\0"
+    # Searching is slow, and needless among bare numbers.
+    others = packed.encode(errors="replace").translate(None, b"0123456789.-\0")
+    n_formulas = 0
+    if others or packed.count("-") != packed.count("\0-"):
+        packed, n_formulas = _FORMULA.subn("\0'", packed)
+    needs_quotes = any(mark in others for mark in b',"\r\n')
+    return packed.split("\0")[1:-1] if n_formulas or has_nul else cells, needs_quotes

@@ -1,5 +1,6 @@
 """An estimator with all that it takes to apply it to the rows of another file."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from hornbook.tables.options import USUAL
 from hornbook.tables.table import Spelling
 
 _CELLS_AT_ONCE = 1 << 23
+_is_bare_number = re.compile(r"[-+]?(?!0\d)[\d.]+([eE][-+]?\d+)?", re.ASCII).fullmatch
 
 
 class Predictions(NamedTuple):
@@ -95,14 +97,17 @@ class TableModel:
     def predict(self, data: Any, options: ReadOptions = USUAL) -> Array:
         """Return a label or a number for each row of a data frame, a file or a Table.
 
-        Classes that are all numbers, or true and false, come back as such, so that they equal
-        the cells of a data frame.
+        Classes that are all bare numbers, or true and false, come back as such, so that they
+        equal the cells of a data frame. Others, such as 01 and 10%, come back as written.
         """
         values = self.apply(self._as_table(data, options)).values
         if self.task != "classification":
             return values
-        if self.expected.kinds[str(self.target)] == "number":
-            is_whole = all(label.removeprefix("-").isdecimal() for label in self.labels)
+        target = str(self.target)
+        has_points = self.expected.spellings[target].convention != ","
+        is_whole = all(label.lstrip("-+").isdecimal() for label in self.labels)
+        are_bare = all(map(_is_bare_number, self.labels)) and (is_whole or has_points)
+        if self.expected.kinds[target] == "number" and are_bare:
             return values.astype(np.int64 if is_whole else np.float64)
         truths = {label.lower(): label for label in self.labels}
         return values == truths["true"] if truths.keys() == {"false", "true"} else values

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from hornbook._text import counted, shortened
 from hornbook.modelfile.table_model import TableModel
 from hornbook.tables import Column, Table
 from hornbook.tables.blanks import NOT_AVAILABLE
+from hornbook.tables.numbers import value_of
 
 
 class Tally:
@@ -32,6 +34,9 @@ class Tally:
             return
         target = table.column(model.target)
         if model.task == "classification":
+            if target.kind == "number":
+                mark = model.expected.spellings[model.target].convention
+                target = replace(target, written={value_of(x, mark): x for x in model.labels})
             blanks = tuple(blank for blank in NOT_AVAILABLE if blank not in model.labels)
             codes = self._codes(target, model.labels + blanks)
             known = codes < len(model.labels)
@@ -64,8 +69,7 @@ class Tally:
         unseen = np.flatnonzero(codes == -1)
         if len(unseen):
             self._n_unseen[column.name] += len(unseen)
-            first = Table((column,)).take(unseen[:1]).columns[0]
-            self._first_unseen.setdefault(column.name, first.texts()[0])
+            self._first_unseen.setdefault(column.name, column.take(unseen[:1]).texts()[0])
         return codes
 
     def _add_errors(self, truth: Vector, predictions: Vector) -> None:

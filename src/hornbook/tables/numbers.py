@@ -76,8 +76,14 @@ def plain_numbers(packed: str, blanks: Mapping[str, str]) -> Readings | None:
 
 def is_number(text: str) -> bool:
     """Return whether a text is a number under either decimal mark."""
+    return not math.isnan(value_of(text))
+
+
+def value_of(text: str, mark: str = ".") -> float:
+    """Return a text's number, or NaN. The decimal `mark` settles a text that has two readings."""
     with_point, with_comma, _ = _read(text.strip())
-    return not (math.isnan(with_point) and math.isnan(with_comma))
+    first, second = (with_comma, with_point) if mark == "," else (with_point, with_comma)
+    return second if math.isnan(first) else first
 
 
 def read_numbers(texts: Sequence[str], counts: Array, unit: str | None) -> Readings:

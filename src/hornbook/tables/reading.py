@@ -1,6 +1,7 @@
 """Files and data frames to tables: open the source, gather its cells, type its columns."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -19,16 +20,20 @@ from hornbook.tables.drafts import pack
 from hornbook.tables.expected import Expected
 from hornbook.tables.options import USUAL, ReadOptions
 from hornbook.tables.rows import Lines
-from hornbook.tables.source import Batch, Cells, Source
-from hornbook.tables.table import Column, Table
+from hornbook.tables.source import Batch, Cells, Source, tidy
+from hornbook.tables.table import Column, Table, name_key
 from hornbook.tables.text import first_bytes
 from hornbook.tables.typist import Typist
 
 _MOST_DAMAGED_SHARE = 0.05
+_MOST_SPELT = 1000
 
 
 def read_table(
-    path: str | os.PathLike[str], options: ReadOptions = USUAL, expected: Expected | None = None
+    path: str | os.PathLike[str],
+    options: ReadOptions = USUAL,
+    expected: Expected | None = None,
+    target: str | None = None,
 ) -> Table:
     """Read a CSV, TSV, Excel or Parquet file, as a person would read it.
 
@@ -39,6 +44,8 @@ def read_table(
     options : ReadOptions
     expected : Expected, optional
         Read only the columns that a model needs, as it needs them.
+    target : str, optional
+        A column that may hold classes, so that its numbers keep their spellings.
 
     Raises
     ------
@@ -46,11 +53,14 @@ def read_table(
         If the file cannot be read, or could be read in two ways.
     """
     with open_source(path, options, expected) as source:
-        return _whole_table(source, options, expected)
+        return _whole_table(source, options, expected, target)
 
 
 def table_from_frame(
-    frame: Any, options: ReadOptions = USUAL, expected: Expected | None = None
+    frame: Any,
+    options: ReadOptions = USUAL,
+    expected: Expected | None = None,
+    target: str | None = None,
 ) -> Table:
     """Type the columns of a pandas or polars frame, by the rules of `read_table`.
 
@@ -63,15 +73,20 @@ def table_from_frame(
     """
     from hornbook.tables.frames import frame_source
 
-    return _whole_table(frame_source(frame, options), options, expected)
+    return _whole_table(frame_source(frame, options), options, expected, target)
 
 
-def as_table(data: Any, options: ReadOptions = USUAL, expected: Expected | None = None) -> Table:
+def as_table(
+    data: Any,
+    options: ReadOptions = USUAL,
+    expected: Expected | None = None,
+    target: str | None = None,
+) -> Table:
     """Return the table of a file or of a data frame, or a Table as it is."""
     if isinstance(data, Table):
         return data
     read = read_table if isinstance(data, str | os.PathLike) else table_from_frame
-    return read(data, options, expected)
+    return read(data, options, expected, target)
 
 
 def open_source(
@@ -127,12 +142,17 @@ class _Gathered(NamedTuple):
     is_sound: Mask
 
 
-def _whole_table(source: Source, options: ReadOptions, expected: Expected | None) -> Table:
+def _whole_table(
+    source: Source, options: ReadOptions, expected: Expected | None, target: str | None
+) -> Table:
     pieces, lines, keep = _gather(source, expected)
     skipped = [] if keep.all() else [_judge_damage(source, lines, keep, expected is None)]
     typist = Typist(source, options, expected)
+    key = None if target is None else name_key(target)
+    targets = {name: _joined(pieces[name]) for name in pieces if name_key(name) == key}
     cells = ((name, _joined(pieces.pop(name))) for name in list(pieces))
-    table = Table(tuple(typist.columns(cells, lines)), (), options)
+    columns = (_spelt(column, targets.get(column.name)) for column in typist.columns(cells, lines))
+    table = Table(tuple(columns), (), options)
     if expected is None:
         table = replace(table, columns=tuple(filter(_exists, table.columns)) or table.columns)
     if source.is_grid and Sums().are_last_row_of(table):
@@ -192,6 +212,18 @@ def _joined(pieces: list[Any]) -> str | Column:
     if isinstance(pieces[0], str):
         return "\0".join(pieces)
     return replace(pieces[0], values=np.concatenate([piece.values for piece in pieces]))
+
+
+def _spelt(column: Column, cells: str | Column | None) -> Column:
+    """Give a column of few numbers the commonest spelling of each."""
+    if not isinstance(cells, str) or column.kind != "number":
+        return column
+    if len(np.unique(column.values)) > _MOST_SPELT:
+        return column
+    texts = cells.split("\0")
+    values = dict(zip(texts, column.values.tolist(), strict=True))
+    rarest_first = reversed(Counter(texts).most_common())
+    return replace(column, written={values[text]: tidy(text) for text, _ in rarest_first})
 
 
 def _exists(column: Column) -> bool:

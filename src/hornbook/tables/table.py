@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
@@ -42,6 +42,8 @@ class Column:
     spelling : Spelling
     unreadable : int
         The number of cells that held something, but no number or date, and count as missing.
+    written : mapping
+        For a target of few numbers, how the file spells each, such as "01" or "10%".
     """
 
     name: str
@@ -50,6 +52,7 @@ class Column:
     levels: tuple[str, ...] = ()
     spelling: Spelling = field(default_factory=Spelling)
     unreadable: int = 0
+    written: Mapping[float, str] = field(default_factory=dict)
 
     def as_category(self) -> "Column":
         """Return the column with each distinct value as a level, in the order of the values."""
@@ -59,7 +62,8 @@ class Column:
         distinct = np.unique(self.values[present])
         codes = np.where(present, np.searchsorted(distinct, self.values), np.nan)
         write = number_text if self.kind == "number" else date_text
-        return Column(self.name, "category", codes, tuple(map(write, distinct.tolist())))
+        levels = tuple(self.written.get(value) or write(value) for value in distinct.tolist())
+        return Column(self.name, "category", codes, levels)
 
     def codes_among(self, levels: Sequence[str], unknown: float = np.nan) -> Vector:
         """Return each cell's position in `levels`, matched by text, or else `unknown`."""
@@ -79,6 +83,13 @@ class Column:
         """Return each cell as text, which is empty where the cell is missing."""
         column = self.as_category()
         return column._look_up(np.array([*column.levels, ""], object)).tolist()
+
+    def take(self, rows: Array | slice) -> "Column":
+        """Return the cells at these positions, or under this mask. Levels stay as they are."""
+        # Every fold takes every column, and `replace` would cost more than the copying.
+        taken = object.__new__(Column)
+        vars(taken).update(vars(self), values=self.values[rows])
+        return taken
 
     def _look_up(self, by_code: Array) -> Array:
         # fmin turns NaN into the last index.
@@ -109,12 +120,7 @@ class Table:
 
     def take(self, rows: Array | slice) -> "Table":
         """Return the rows at these positions, or under this mask. Levels stay as they are."""
-        # Every fold takes every column, and `replace` would cost more than the copying.
-        columns = (
-            Column(old.name, old.kind, old.values[rows], old.levels, old.spelling, old.unreadable)
-            for old in self.columns
-        )
-        return replace(self, columns=tuple(columns))
+        return replace(self, columns=tuple(column.take(rows) for column in self.columns))
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:

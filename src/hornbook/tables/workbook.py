@@ -22,6 +22,7 @@ from hornbook.tables.source import Source
 from hornbook.tables.table import match_name, number_text
 
 _FILLED_CELL = re.compile(rb"""c\b[^<>]{0,80}?\br=["']([A-Za-z]+)(\d+)["'][^<>/]{0,80}>""")
+_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}").fullmatch
 _TIME_WITHOUT_DATE = "1899-12-31 "
 
 
@@ -128,4 +129,4 @@ def _cell_text(text: str | None, number: float | None, truth: bool | None) -> st
         return text.removeprefix(_TIME_WITHOUT_DATE)
     text = number_text(number)
     # A fourth decimal keeps a stored 1.234 from being taken for 1,234.
-    return text + "0" if text[-4:-3] == "." and text[-3:].isdigit() else text
+    return text + "0" if _LIKE_THOUSANDS(text) else text

@@ -124,7 +124,7 @@ def compare(
         wide=wide,
         seed=seed,
     )
-    problem = pose(as_table(data, reading or ReadOptions()), question)
+    problem = pose(as_table(data, reading or ReadOptions(), target=question.target), question)
     chosen = choose_learners(problem.task, question.learners)
     workshop = Workshop(problem, make_plan(problem))
     if len(problem.y) * len(problem.features) < _CELLS_WORTH_THREADS:
