@@ -215,6 +215,15 @@ def test_bad_settings_are_named(parameters, message):
         KNeighborsClassifier(**parameters).fit(np.eye(3), [0, 1, 1]).predict(np.eye(3))
 
 
+@pytest.mark.parametrize("form", [np.float64, np.float32, np.asfortranarray])
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_a_bad_cell_is_named(form, value):
+    X = np.zeros((40_001, 31))
+    X[-1, -1] = value
+    with pytest.raises(ValueError, match="row 40000, column 30"):
+        NearestNeighbors().fit(form(X))
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from hornbook._estimator.inputs import refuse_non_finite
 from hornbook._estimator.state import Numbers, Sizes, require
 from hornbook._numerics.search.index import NeighbourIndex, Request
 from hornbook._numerics.search.metrics import refuse_overflow, space_of
 from hornbook._numerics.search.shortlist import NO_ROW, Neighbours
-from hornbook._runtime.arrays import Array, Indices, Vector
+from hornbook._runtime.arrays import Array, Indices, Vector, frozen
+from hornbook._runtime.jit import jit
 from hornbook._runtime.threads import blocks, parallel_map
 
 
@@ -36,6 +38,27 @@ def own_copy(X: Array) -> Array:
     copy = np.empty(X.shape, X.dtype)
     parallel_map(lambda rows: np.copyto(copy[rows], X[rows]), blocks(*X.shape))
     return copy
+
+
+def checked_copy(estimator: Any, X: Array) -> Array:
+    """Do as `refuse_non_finite` and `own_copy` do, if possible in one pass over X."""
+    if X.flags.c_contiguous:
+        copy = np.empty(X.shape, X.dtype)
+        source, target = frozen(X, X.dtype).ravel(), copy.ravel()
+        if all(parallel_map(lambda cut: _copy(source[cut], target[cut]), blocks(X.size, 1))):
+            return copy
+    refuse_non_finite(estimator, X)
+    return own_copy(X)
+
+
+@jit(allocates=False)
+def _copy(source: Array, target: Array) -> bool:
+    """Copy the cells, and return whether all are finite."""
+    n_finite = 0
+    for at in range(len(source)):
+        target[at] = value = source[at]
+        n_finite += value - value == 0
+    return n_finite == len(source)
 
 
 class StoredRows:

@@ -10,7 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.tile import TILE_ROWS, FusedSquaredGap, in_whole_strips, pack, tile
+from hornbook._numerics.tile import (
+    TILE_ROWS,
+    FusedSquaredGap,
+    empty_panels,
+    in_whole_strips,
+    put_row,
+    tile,
+)
 from hornbook._runtime.arrays import Array, Mask, Matrix, Vector, aligned_empty, frozen
 from hornbook._runtime.exponential import exp2
 from hornbook._runtime.jit import jit
@@ -41,18 +48,18 @@ class PairTable:
         X, y, weights, *_ = training
         space = Space(training, widths)
         points = frozen(space.place(X))
-        panels = pack(points)
-        shape = len(panels), len(X) + -len(X) % TILE_ROWS, STRIP64
+        n_panels = -(-len(X) // STRIP64)
+        shape = n_panels, len(X) + -len(X) % TILE_ROWS, STRIP64
         distances = aligned_empty(math.prod(shape), np.float64).reshape(shape)
         distances[-1] = distances[:, len(X) :] = np.inf
         self._pairs = _Pairs(distances, *in_whole_strips(weights, y, weights * y))
-        gaps = np.empty(len(panels) * STRIP64)
         self._unit = space.unit
+        gaps = np.empty(n_panels * STRIP64)
 
-        parallel_map(
-            lambda part: _fill(panels, points, part.start, part.stop, distances),
-            blocks(len(panels), STRIP64 * X.size / 64),
-        )
+        def fill(part: slice) -> None:
+            _fill(points, part.start, part.stop, empty_panels(1, X.shape[1]), distances)
+
+        parallel_map(fill, blocks(n_panels, STRIP64 * X.size / 64))
         parallel_map(
             lambda part: _start_from_nearest(self._pairs, part.start, part.stop, gaps),
             self._blocks(1),
@@ -84,13 +91,15 @@ class PairTable:
 
 
 @jit(allocates=False)
-def _fill(panels: Array, points: Matrix, start: int, stop: int, distances: Array) -> None:
+def _fill(points: Matrix, start: int, stop: int, packed: Array, distances: Array) -> None:
     """Compare some panels with their own rows and all later ones, and mirror the result."""
     n_rows, last = len(points), len(points) - 1
     for panel in range(start, stop):
         block = distances[panel]
+        for place in range(STRIP64):
+            put_row(packed, place, points, min(panel * STRIP64 + place, last))
         for first in range(panel * STRIP64, n_rows, TILE_ROWS):
-            a, b, c, d = tile(_DISTANCE, panels, panel, points, first, spread(0.0))
+            a, b, c, d = tile(_DISTANCE, packed, 0, points, first, spread(0.0))
             store(block, first * STRIP64, a)
             store(block, min(first + 1, last) * STRIP64, b)
             store(block, min(first + 2, last) * STRIP64, c)

@@ -31,6 +31,9 @@ from hornbook.neighbors._space import Space, Training
 
 _EPS = float(np.finfo(np.float64).eps)
 _TREE_ROWS, _TREE_COLUMNS = 2048, 8
+# About a millisecond, in columns compared.
+_BLOCK_COST = 1 << 26
+_BLOCK_SUMS = 1 << 18
 # The least ratio of the rows' variance to their mean square about the query that gives a slope.
 _LEAST_SPREAD = 1e-10
 
@@ -88,19 +91,21 @@ class Smoother:
             queries = self._space.place(X[block], float(multiples.max()))
             fits[block], nearest[block] = self._fit(queries, left_out[block], squared_radii, method)
 
-        n_blocks = -(-len(X) // self._block_size(len(multiples), method))
-        n_blocks += -n_blocks % allowed_threads() if n_blocks > 1 else 0
-        size = TILE_ROWS * -(-len(X) // (TILE_ROWS * n_blocks))
+        size = self._block_size(len(X), len(multiples), method)
         parallel_map(fit_block, range(0, len(X), size))
         return fits * self._size + self._offset, np.sqrt(nearest) / self._space.unit
 
-    def _block_size(self, n_bandwidths: int, method: Method) -> int:
+    def _block_size(self, n_queries: int, n_bandwidths: int, method: Method) -> int:
         """Return enough queries to repay the Python around a kernel and the rows' trip to cache."""
         n_rows, n_columns = self._X.shape
         n_sums = n_bandwidths * count_terms(n_columns, method.degree)
         n_visited = min(n_rows, 4 * _TREE_ROWS) if self._tree else n_rows
         cost = max(n_visited, 256) * (n_columns + n_sums + 16 * n_bandwidths)
-        return TILE_ROWS * max(1, min(max(2**24 // cost, 32), 2**16 // n_sums))
+        most = max(1, min(max(_BLOCK_COST // cost, 128), _BLOCK_SUMS // n_sums))
+        n_blocks = -(-n_queries // most)
+        if 4 * n_queries * cost > _BLOCK_COST:
+            n_blocks += -n_blocks % allowed_threads()
+        return TILE_ROWS * -(-n_queries // (TILE_ROWS * n_blocks))
 
     def _fit(
         self, queries: Matrix, left_out: Indices, squared_radii: Vector, method: Method

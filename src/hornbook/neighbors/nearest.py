@@ -21,7 +21,7 @@ from hornbook._estimator.parameters import (
 )
 from hornbook._estimator.profile import Profile
 from hornbook._estimator.state import Field, Maybe, Numbers, Scalar, require
-from hornbook._estimator.stored_rows import Rows, StoredRows, own_copy
+from hornbook._estimator.stored_rows import Rows, StoredRows, checked_copy
 from hornbook._numerics.search.metrics import METRICS
 from hornbook._numerics.search.shortlist import Neighbours
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
@@ -50,9 +50,10 @@ class NeighbourModel(Estimator):
     p: float | None
 
     def _store(self, X: Array, row_weights: Vector | None) -> None:
+        """Keep a copy of X, whose cells need not have been checked."""
         is_minkowski = self.metric == "minkowski"
         self.effective_metric_ = _MINKOWSKI[self.p or 2] if is_minkowski else METRICS[self.metric]
-        self.rows_ = own_copy(X)
+        self.rows_ = checked_copy(self, X)
         self.row_weights_ = None if row_weights is None else row_weights.copy()
         self._index_rows()
 
@@ -156,7 +157,7 @@ class NearestNeighbors(NeighbourModel):
     @fitting
     def fit(self, X: Any, y: Any = None) -> Self:
         """Store the rows of X."""
-        self._store(check_features(self, X, reset=True), None)
+        self._store(check_features(self, X, reset=True, scan=False), None)
         return self
 
     @fitted

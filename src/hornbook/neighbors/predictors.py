@@ -139,7 +139,7 @@ class KNeighborsClassifier(_NeighbourPredictor, Classifier):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Store the rows. A weight multiplies a row's vote, and 0 leaves the row out."""
-        X = check_features(self, X, reset=True)
+        X = check_features(self, X, reset=True, scan=False)
         self.classes_, self.codes_, row_weights = check_labels(self, y, sample_weight, len(X))
         self._store(X, row_weights)
         return self
@@ -219,7 +219,7 @@ class KNeighborsRegressor(_NeighbourPredictor, Regressor):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Store the rows. A weight multiplies a row's say, and 0 leaves the row out."""
-        X = check_features(self, X, reset=True)
+        X = check_features(self, X, reset=True, scan=False)
         self.targets_ = check_targets(self, y, len(X), several=True).copy()
         self._store(X, check_weights(sample_weight, len(X)))
         return self
