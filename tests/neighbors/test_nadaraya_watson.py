@@ -14,8 +14,8 @@ from statsmodels.nonparametric.kernel_regression import KernelReg
 
 from hornbook import NadarayaWatson
 from hornbook.neighbors import _bandwidth
+from hornbook.neighbors._coordinates import Training
 from hornbook.neighbors._pair_table import PairTable
-from hornbook.neighbors._space import Training
 from tests import support
 from tests.reference import kernel_regression as reference
 

@@ -13,6 +13,8 @@ from hornbook._runtime.arrays import Array, Indices, Vector, frozen
 from hornbook._runtime.jit import jit
 from hornbook._runtime.threads import blocks, parallel_map
 
+_CACHED_CELLS = 2048
+
 
 class Rows:
     """Declares training rows, which keep their dtype: float64 would double a float32 table."""
@@ -42,23 +44,29 @@ def own_copy(X: Array) -> Array:
 
 def checked_copy(estimator: Any, X: Array) -> Array:
     """Do as `refuse_non_finite` and `own_copy` do, if possible in one pass over X."""
-    if X.flags.c_contiguous:
+    if X.flags.forc:
         copy = np.empty(X.shape, X.dtype)
-        source, target = frozen(X, X.dtype).ravel(), copy.ravel()
-        if all(parallel_map(lambda cut: _copy(source[cut], target[cut]), blocks(X.size, 1))):
+        # Cells that are in order already are copied as one long column.
+        target = copy.reshape(-1, 1) if X.flags.c_contiguous else copy
+        columns = frozen(X.reshape(target.shape).T, X.dtype)
+        parts = blocks(*target.shape)
+        if all(parallel_map(lambda rows: _copy(columns, rows.start, target[rows]), parts)):
             return copy
     refuse_non_finite(estimator, X)
     return own_copy(X)
 
 
 @jit(allocates=False)
-def _copy(source: Array, target: Array) -> bool:
-    """Copy the cells, and return whether all are finite."""
-    n_finite = 0
-    for at in range(len(source)):
-        target[at] = value = source[at]
-        n_finite += value - value == 0
-    return n_finite == len(source)
+def _copy(columns: Array, offset: int, target: Array) -> bool:
+    """Fill `target` with the rows from `offset` on, and return whether all cells are finite."""
+    n_finite, step = 0, max(16, _CACHED_CELLS // len(columns))
+    for start in range(0, len(target), step):
+        for column in range(len(columns)):
+            for row in range(start, min(start + step, len(target))):
+                value = columns[column, np.uint64(offset + row)]
+                target[np.uint64(row), column] = value
+                n_finite += value - value == 0
+    return n_finite == target.size
 
 
 class StoredRows:

@@ -14,9 +14,9 @@ import numpy as np
 
 from hornbook._numerics.moments import grouped_moments
 from hornbook._runtime.arrays import Indices, Matrix, Vector
+from hornbook.neighbors._coordinates import Training
 from hornbook.neighbors._pair_table import PairTable
 from hornbook.neighbors._smoother import Method, Smoother
-from hornbook.neighbors._space import Training
 
 # A level is the log₂ of a multiple.
 _RUNG = 0.5

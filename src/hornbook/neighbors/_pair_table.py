@@ -24,7 +24,7 @@ from hornbook._runtime.jit import jit
 from hornbook._runtime.simd import fma, minimum, store, total, where
 from hornbook._runtime.strips import STRIP64, load_strip, spread, spread_item
 from hornbook._runtime.threads import blocks, parallel_map
-from hornbook.neighbors._space import Space, Training
+from hornbook.neighbors._coordinates import Coordinates, Training
 
 _DISTANCE = FusedSquaredGap()
 # Each squaring doubles a weight's relative error, so an exponential starts afresh this often.
@@ -46,14 +46,14 @@ class PairTable:
 
     def __init__(self, training: Training, widths: Vector) -> None:
         X, y, weights, *_ = training
-        space = Space(training, widths)
-        points = frozen(space.place(X))
+        coordinates = Coordinates(training, widths)
+        points = frozen(coordinates.place(X))
         n_panels = -(-len(X) // STRIP64)
         shape = n_panels, len(X) + -len(X) % TILE_ROWS, STRIP64
         distances = aligned_empty(math.prod(shape), np.float64).reshape(shape)
         distances[-1] = distances[:, len(X) :] = np.inf
         self._pairs = _Pairs(distances, *in_whole_strips(weights, y, weights * y))
-        self._unit = space.unit
+        self._unit = coordinates.unit
         gaps = np.empty(n_panels * STRIP64)
 
         def fill(part: slice) -> None:
@@ -64,7 +64,7 @@ class PairTable:
             lambda part: _start_from_nearest(self._pairs, part.start, part.stop, gaps),
             self._blocks(1),
         )
-        self.gaps: Vector = np.sqrt(gaps[: len(X)]) / space.unit
+        self.gaps: Vector = np.sqrt(gaps[: len(X)]) / coordinates.unit
         """How many widths each row is from the nearest that differs from it."""
 
     def _blocks(self, n_levels: int) -> list[slice]:

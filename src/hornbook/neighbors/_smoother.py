@@ -15,6 +15,7 @@ from hornbook._numerics.search.metrics import power_of_two
 from hornbook._numerics.tile import TILE_ROWS, in_whole_strips, pack
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from hornbook._runtime.threads import allowed_threads, parallel_map
+from hornbook.neighbors._coordinates import Coordinates, Training
 from hornbook.neighbors._smoothing_sums import (
     BOX,
     GAUSSIAN,
@@ -27,7 +28,6 @@ from hornbook.neighbors._smoothing_sums import (
     scan_rows,
     search_tree,
 )
-from hornbook.neighbors._space import Space, Training
 
 _EPS = float(np.finfo(np.float64).eps)
 _TREE_ROWS, _TREE_COLUMNS = 2048, 8
@@ -51,8 +51,8 @@ class Smoother:
     def __init__(self, training: Training, widths: Vector) -> None:
         X, y, weights, *_ = training
         self._X = X
-        self._space = Space(training, widths)
-        points = self._space.place(X)
+        self._coordinates = Coordinates(training, widths)
+        points = self._coordinates.place(X)
         uses_tree = len(X) > _TREE_ROWS and X.shape[1] <= _TREE_COLUMNS
         self._tree = build_tree(points) if uses_tree else None
         self.order: Indices = self._tree.order if self._tree else np.arange(len(X))
@@ -84,16 +84,16 @@ class Smoother:
     ) -> tuple[Matrix, Vector]:
         fits, nearest = np.empty((len(X), len(multiples))), np.empty(len(X))
         with np.errstate(over="ignore"):
-            squared_radii = np.minimum(multiples * self._space.unit, 1e150) ** 2
+            squared_radii = np.minimum(multiples * self._coordinates.unit, 1e150) ** 2
 
         def fit_block(start: int) -> None:
             block = slice(start, start + size)
-            queries = self._space.place(X[block], float(multiples.max()))
+            queries = self._coordinates.place(X[block], float(multiples.max()))
             fits[block], nearest[block] = self._fit(queries, left_out[block], squared_radii, method)
 
         size = self._block_size(len(X), len(multiples), method)
         parallel_map(fit_block, range(0, len(X), size))
-        return fits * self._size + self._offset, np.sqrt(nearest) / self._space.unit
+        return fits * self._size + self._offset, np.sqrt(nearest) / self._coordinates.unit
 
     def _block_size(self, n_queries: int, n_bandwidths: int, method: Method) -> int:
         """Return enough queries to repay the Python around a kernel and the rows' trip to cache."""
@@ -145,7 +145,7 @@ class Smoother:
 
     def _sharpness(self, queries: Matrix, squared_radii: Array, kernel: int) -> Matrix:
         """Return 1 / radius², such that rounding cannot move a row across a window's edge."""
-        if not (self._space.is_exact or kernel == GAUSSIAN):
+        if not (self._coordinates.is_exact or kernel == GAUSSIAN):
             radii = np.sqrt(squared_radii)
             reach = np.linalg.norm(queries, axis=1, keepdims=True) + radii
             slack = (queries.shape[1] + 4) * _EPS * reach

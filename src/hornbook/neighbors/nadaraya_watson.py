@@ -20,9 +20,9 @@ from hornbook._estimator.profile import Profile
 from hornbook._estimator.state import Field, Numbers, require
 from hornbook._runtime.arrays import Array, Vector
 from hornbook.neighbors._bandwidth import choose_bandwidth
+from hornbook.neighbors._coordinates import Training
 from hornbook.neighbors._smoother import Method, Smoother
 from hornbook.neighbors._smoothing_sums import KERNELS
-from hornbook.neighbors._space import Training
 
 _NUMBER = real(ends="()")
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hornbook._numerics.kdtree import PLACES
 from hornbook._numerics.search.goals import adjust
 from hornbook._numerics.search.shortlist import Shortlists, offer, reach_of
 from hornbook._numerics.tile import between_many
@@ -15,8 +16,6 @@ from hornbook._runtime.arrays import Array, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
 from hornbook._runtime.simd import LANES64, lane, load, splat, where
 from hornbook._runtime.strips import one_lane
-
-_PLACES = np.arange(LANES64)
 
 
 class Unpacked(NamedTuple):
@@ -37,7 +36,7 @@ class Unpacked(NamedTuple):
 def _try_every_row(target: Unpacked, queries: Matrix, own_tags: Vector, lists: Shortlists) -> None:
     n_rows = len(target.rows)
     for first in range(0, n_rows, LANES64):
-        rows = load(_PLACES, 0) + splat(first)
+        rows = load(PLACES, 0) + splat(first)
         for query in range(len(queries)):
             offer_rows(target, rows, n_rows - first, queries, query, own_tags[query], lists)
 
@@ -53,7 +52,7 @@ def offer_rows(
     lists: Shortlists,
 ) -> None:
     """Offer a query the rows in the first `count` lanes of `rows`, at the goal's exact values."""
-    rows = where(load(_PLACES, 0) < splat(count), rows, splat(lane(rows, 0)))
+    rows = where(load(PLACES, 0) < splat(count), rows, splat(lane(rows, 0)))
     totals = between_many(target.term, target.rows, rows, queries, query)
     reach = reach_of(lists, query)
     for place in range(min(count, LANES64)):

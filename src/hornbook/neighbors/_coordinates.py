@@ -31,7 +31,7 @@ class Training(NamedTuple):
         return cls(X, y, weights, X.min(axis=0), X.max(axis=0), middle(X, np.ones(len(X))))
 
 
-class Space:
+class Coordinates:
     """Each column of some training rows, centred and divided by its width, times `unit`."""
 
     def __init__(self, training: Training, widths: Vector) -> None:
