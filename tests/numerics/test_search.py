@@ -1,5 +1,7 @@
 """Every search method gives the definition's answer, and every filter is a lower bound."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -148,6 +150,15 @@ def test_every_method_minimises_a_goal_within_limits(goal, table, limited):
     rows[(best > limits[:, None]) | np.isinf(best)] = NO_ROW
     for index in searches(X, Space("cosine", 1.0), BUILDERS):
         assert_array_equal(index.search(Request(queries, 6, limits, goal, tags, own)).rows, rows)
+
+
+def test_the_queries_that_a_tree_reorders_and_gives_up_on_go_to_the_scan():
+    X = default_rng(0).normal(size=(7000, 20))
+    index = NeighbourIndex(X, SquaredGap(), rooted=True)
+    index._methods = [_Method(partial(build_tree, index.rows), 0, 0), index._methods[-1]]
+    found = index.search(Request(X[:1000], 3))
+    assert_array_equal(found.rows[::50], reference.nearest(X[:1000:50], X, 3)[1])
+    assert_array_equal(found.rows[:, 0], np.arange(1000))
 
 
 def kept_structures(X, n_queries):

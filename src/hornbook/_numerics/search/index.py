@@ -119,7 +119,7 @@ class NeighbourIndex:
         pending: Indices,
         found: Neighbours,
     ) -> Indices:
-        """Answer the pending queries, and return those on which the method gave up."""
+        """Answer the pending queries, and return those on which the method gave up, in order."""
         queries, n_neighbours, limits, goal, row_tags, query_tags = request
         if row_tags is None or query_tags is None:
             row_tags, query_tags = np.empty(len(self.rows)), np.empty(len(queries))  # Never used.
@@ -148,7 +148,7 @@ class NeighbourIndex:
 
         size = self._block_size(isinstance(searcher, Walk), len(pending), n_neighbours)
         parts = [pending[start : start + size] for start in range(0, len(pending), size)]
-        return np.concatenate(parallel_map(answer, parts))
+        return np.sort(np.concatenate(parallel_map(answer, parts)))
 
     def _in_walking_order(self, tree: KDTree, queries: Array, pending: Indices) -> Indices:
         """Put close queries together, so that they find the tree's nodes in cache."""
