@@ -5,14 +5,16 @@ of rows is shifted, weighted and packed into panels that stay in cache, and each
 one triangle is summed over the run in registers.
 """
 
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dger
 
-from hornbook._numerics.products import LINE, aligned_zeros, dense_origin, middle, shifted
+from hornbook._numerics.products import LINE, dense_origin, middle, shifted
 from hornbook._numerics.rows import Block, RowSource
 from hornbook._numerics.sparse import SparseRows
-from hornbook._runtime.arrays import Array, Matrix, Vector, aligned_empty, frozen
+from hornbook._runtime.arrays import Array, Matrix, Vector, aligned_empty, aligned_zeros, frozen
 from hornbook._runtime.jit import jit
 from hornbook._runtime.prefetch import prefetch
 from hornbook._runtime.ragged import load_first
@@ -76,7 +78,7 @@ def _block_scatter(block: Block) -> Scatter:
     gram = grams(X, origin, np.sqrt(weights)[None], targets - target_origin)[0]
     weight, sums = gram[-1, -1], gram[-1, :-1]
     offset = sums / (weight or 1.0)
-    centred = gram[:-1, :-1] - np.outer(sums, offset)
+    centred = _plus_outer(gram[:-1, :-1].copy(), -sums, offset)
     return Scatter(float(weight), np.concatenate([origin, target_origin]), offset, centred)
 
 
@@ -86,10 +88,13 @@ def _merge_scatters(left: Scatter, right: Scatter) -> Scatter:
     weight = left.weight + right.weight
     gap = (right.origin - left.origin) + (right.offset - left.offset)
     step = gap * (right.weight / weight)
-    matrix = left.matrix
-    matrix += right.matrix
-    matrix += np.outer(left.weight * gap, step)
+    matrix = _plus_outer(iadd(left.matrix, right.matrix), left.weight * gap, step)
     return Scatter(weight, left.origin, left.offset + step, matrix)
+
+
+def _plus_outer(matrix: Matrix, left: Vector, right: Vector) -> Matrix:
+    """Add an outer product in place: a temporary as large would cost more than the sum."""
+    return np.asarray(dger(1.0, right, left, a=matrix.T, overwrite_a=True).T)
 
 
 @jit(allocates=False)

@@ -29,7 +29,7 @@ Finish: TypeAlias = Callable[[Matrix, Array], None]
 """Fills a block's part of the outputs, which have a row for each row of X, from its scores."""
 
 
-def put_scores(scores: Matrix, result: Matrix) -> None:
+def copy_scores(scores: Matrix, result: Matrix) -> None:
     """Fill a matrix that has a column for each row of `scores`."""
     result[:] = scores[:, : len(result)].T
 

@@ -6,23 +6,22 @@ trailing 1 carries the intercept. Each costs one pass over the values stored. De
 cells may be float32; all arithmetic is in float64.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from hornbook._numerics.sparse import SparseRows, sparse_rows
-from hornbook._runtime.arrays import Array, Matrix, Vector, aligned_empty, frozen
+from hornbook._runtime.arrays import Array, Matrix, Vector, aligned_zeros, frozen
 from hornbook._runtime.jit import jit, method
 from hornbook._runtime.prefetch import CACHE_LINE_BYTES, prefetch
-from hornbook._runtime.ragged import four_totals, load_first
-from hornbook._runtime.simd import LANES64, fma, lane, load, splat, store
+from hornbook._runtime.ragged import load_first, load_square, row_totals, square_of
+from hornbook._runtime.simd import LANES64, fma, load, splat, store, total
 
 LINE = CACHE_LINE_BYTES // 8
 RUN = 32
 """A pass that makes several operations takes this many dense rows at a time, in cache."""
-_NARROW = min(4, LANES64)
+_COLUMN_RUN = 256
 _QUANTILES = (np.arange(11) + 0.5) / 11
 
 
@@ -76,11 +75,11 @@ def scores(
 ) -> Matrix:
     """Return ``coefficients @ (X - origin).T + intercepts``, one row for each output.
 
-    A row's score does not depend on the rows beside it. An origin of None is zero.
+    A row's score does not depend on the rows beside it, nor on their layout: X may also be
+    `ColumnMajor`. An origin of None is zero.
     """
     result = np.empty((len(intercepts), X.shape[0])) if out is None else out
-    _all_scores(operand(X, origin), frozen(coefficients), result)
-    result += intercepts[:, None]
+    _all_scores(operand(X, origin), frozen(coefficients), frozen(intercepts), result)
     return result
 
 
@@ -93,13 +92,6 @@ def column_sums(X: Any, origin: Vector | None, factors: Matrix, squared: bool = 
     return sums[:, : n_columns + 1]
 
 
-def aligned_zeros(*shape: int) -> Array:
-    """Return zeros that start on a cache line. A store across two takes several times as long."""
-    zeros = aligned_empty(math.prod(shape), np.float64)
-    zeros.fill(0.0)
-    return zeros.reshape(shape)
-
-
 def empty_sums(n_outputs: int, n_columns: int) -> Matrix:
     """Return zeros for `add_rows`: whole registers, with room for one more column."""
     return aligned_zeros(n_outputs, (n_columns // LANES64 + 1) * LANES64)
@@ -109,7 +101,7 @@ def operand(X: Any, origin: Vector | None) -> Any:
     """Return ``X - origin`` as kernels take it, for `put_scores` and `add_rows`."""
     if isinstance(X, SparseRows):
         return _Sparse(*shifted(X, origin)[:3])
-    return _Dense(X, dense_origin(X, origin))
+    return X if isinstance(X, ColumnMajor) else _Dense(X, dense_origin(X, origin))
 
 
 put_scores = method("put_scores")
@@ -120,46 +112,43 @@ class _Dense(NamedTuple):
     cells: Matrix
     origin: Vector
 
-    def put_scores(self, start: int, count: int, coefficients: Matrix, result: Matrix) -> None:
+    def put_scores(
+        self, start: int, count: int, slopes: Matrix, intercepts: Vector, result: Matrix
+    ) -> None:
         """Fill the first `count` columns of `result` with the scores of rows from `start` on."""
         X, origin = self
-        width, stride = X.shape[1], coefficients.shape[1]
-        if width <= _NARROW:
-            for output in range(len(result)):
-                slopes = coefficients[output]
-                for row in range(np.uint64(count)):
-                    result[output, row] = _narrow_score(X, np.uint64(start) + row, origin, slopes)
-            return
-        # Four rows and two outputs share each load. A ragged end repeats the last row.
-        for row1 in range(0, count, 4):
-            row2, row3 = min(row1 + 1, count - 1), min(row1 + 2, count - 1)
-            row4 = min(row1 + 3, count - 1)
-            at1, at2 = (start + row1) * width, (start + row2) * width
-            at3, at4 = (start + row3) * width, (start + row4) * width
-            # The CPU does not foresee four short streams, as it would one long one.
-            ahead = at1 + 4 * width + 512
-            for at in range(ahead, ahead + min(4 * width, 1024), LINE):
-                prefetch(X, at)
+        width, stride = X.shape[1], slopes.shape[1]
+        # A square of cells serves two outputs.
+        for row in range(0, count - LANES64 + 1, LANES64):
+            at = (start + row) * width
             for output in range(0, len(result), 2):
-                other = min(output + 1, len(result) - 1)
-                one1 = one2 = one3 = one4 = two1 = two2 = two3 = two4 = splat(0.0)
+                is_pair = output + 1 < len(result)
+                one = two = square_of(splat(0.0))
                 for column in range(0, width, LANES64):
                     left = width - column
-                    centre = load_first(origin, column, left)
-                    cells1 = load_first(X, at1 + column, left) - centre
-                    cells2 = load_first(X, at2 + column, left) - centre
-                    cells3 = load_first(X, at3 + column, left) - centre
-                    cells4 = load_first(X, at4 + column, left) - centre
-                    one = load_first(coefficients, output * stride + column, left)
-                    one1, one2 = fma(cells1, one, one1), fma(cells2, one, one2)
-                    one3, one4 = fma(cells3, one, one3), fma(cells4, one, one4)
-                    if other > output:
-                        two = load_first(coefficients, other * stride + column, left)
-                        two1, two2 = fma(cells1, two, two1), fma(cells2, two, two2)
-                        two3, two4 = fma(cells3, two, two3), fma(cells4, two, two4)
-                _put_four(result, output, row1, count, four_totals(one1, one2, one3, one4))
-                if other > output:
-                    _put_four(result, other, row1, count, four_totals(two1, two2, two3, two4))
+                    # The CPU does not foresee several short streams, as it would one long one.
+                    for line in range(0, LANES64**2, LINE):
+                        prefetch(X, at + LANES64 * (width + column) + line + 512)
+                    cells = load_square(X, at + column, width, left)
+                    cells -= square_of(load_first(origin, column, left))
+                    place = output * stride + column
+                    one = fma(cells, square_of(load_first(slopes, place, left)), one)
+                    if is_pair:
+                        two = fma(cells, square_of(load_first(slopes, place + stride, left)), two)
+                to = output * result.shape[1] + row
+                store(result, to, row_totals(one) + splat(intercepts[output]))
+                if is_pair:
+                    to += result.shape[1]
+                    store(result, to, row_totals(two) + splat(intercepts[output + 1]))
+        for row in range(count & -LANES64, count):
+            for output in range(len(result)):
+                sums = splat(0.0)
+                for column in range(0, width, LANES64):
+                    left = width - column
+                    part = load_first(X, (start + row) * width + column, left)
+                    part -= load_first(origin, column, left)
+                    sums = fma(part, load_first(slopes, output * stride + column, left), sums)
+                result[output, row] = total(sums) + intercepts[output]
 
     def add_rows(
         self, start: int, count: int, factors: Matrix, squared: bool, sums: Matrix
@@ -172,7 +161,7 @@ class _Dense(NamedTuple):
             ahead = (start + row + RUN) * width
             for column in range(0, width, LANES64):
                 at, left = (start + row) * width + column, width - column
-                centre = load_first(origin, column, left)
+                centre = load_first(origin, column, width - column)
                 cells1 = load_first(X, at, left) - centre
                 cells2 = load_first(X, at + width, left) - centre
                 cells3 = load_first(X, at + 2 * width, left) - centre
@@ -199,23 +188,46 @@ class _Dense(NamedTuple):
                     store(sums, to, fma(cells, splat(factors[output, row]), load(sums, to)))
 
 
-@jit(inline=True)
-def _narrow_score(X: Matrix, row: Any, origin: Vector, slopes: Vector) -> float:
-    """Score a row too short to be worth a register, adding as the lanes would."""
-    even = (X[row, 0] - origin[0]) * slopes[0]
-    odd = (X[row, 1] - origin[1]) * slopes[1] if len(origin) > 1 else 0.0
-    even += (X[row, 2] - origin[2]) * slopes[2] if len(origin) > 2 else 0.0
-    odd += (X[row, 3] - origin[3]) * slopes[3] if len(origin) > 3 else 0.0
-    return even + odd
+class ColumnMajor(NamedTuple):
+    """Consecutive rows of a Fortran-ordered matrix, as data frames are, for `scores` alone."""
 
+    columns: Matrix
+    first: int
+    shape: tuple[int, int]
+    lane_sums: Matrix
 
-@jit(inline=True)
-def _put_four(result: Matrix, output: int, row: int, count: int, four: Any) -> None:
-    if row + 4 <= count:
-        store(result, output * result.shape[1] + row, four)
-    else:
-        for index in range(count - row):
-            result[output, row + index] = lane(four, index)
+    @classmethod
+    def of(cls, X: Array, rows: slice) -> "ColumnMajor":
+        """Return the rows, uncopied."""
+        shape = rows.stop - rows.start, X.shape[1]
+        return cls(frozen(X.T, X.dtype), rows.start, shape, aligned_zeros(LANES64, _COLUMN_RUN))
+
+    def put_scores(
+        self, start: int, count: int, slopes: Matrix, intercepts: Vector, result: Matrix
+    ) -> None:
+        """Add in the order of `_Dense`: a sum for each of its lanes, folded by halves."""
+        columns, first, _, sums = self
+        width, stride = columns.shape
+        for run in range(0, count, _COLUMN_RUN):
+            length = min(_COLUMN_RUN, count - run)
+            for output in range(len(result)):
+                for lane in range(LANES64):
+                    for row in range(0, length, LANES64):
+                        part = splat(0.0)
+                        for column in range(lane, width, LANES64):
+                            at = column * stride + first + start + run + row
+                            prefetch(columns, at + _COLUMN_RUN)
+                            slope = splat(slopes[output, np.uint64(column)])
+                            part = fma(load_first(columns, at, length - row), slope, part)
+                        store(sums, lane * _COLUMN_RUN + row, part)
+                half = sums.size // 2
+                while half >= _COLUMN_RUN:
+                    for at in range(0, half, LANES64):
+                        store(sums, at, load(sums, at) + load(sums, half + at))
+                    half //= 2
+                intercept = intercepts[output]
+                for row in range(length):
+                    result[output, np.uint64(run + row)] = sums[0, row] + intercept
 
 
 class _Sparse(NamedTuple):
@@ -223,14 +235,16 @@ class _Sparse(NamedTuple):
     columns: Array
     starts: Array
 
-    def put_scores(self, start: int, count: int, coefficients: Matrix, result: Matrix) -> None:
+    def put_scores(
+        self, start: int, count: int, slopes: Matrix, intercepts: Vector, result: Matrix
+    ) -> None:
         values, columns, starts = self
         for output in range(len(result)):
             for row in range(count):
                 score = 0.0
                 for at in range(starts[start + row], starts[start + row + 1]):
-                    score += values[at] * coefficients[output, columns[at]]
-                result[output, row] = score
+                    score += values[at] * slopes[output, columns[at]]
+                result[output, row] = score + intercepts[output]
 
     def add_rows(
         self, start: int, count: int, factors: Matrix, squared: bool, sums: Matrix
@@ -246,8 +260,8 @@ class _Sparse(NamedTuple):
 
 
 @jit(allocates=False)
-def _all_scores(X: Any, coefficients: Matrix, result: Matrix) -> None:
-    put_scores(X, np.int64(0), result.shape[1], coefficients, result)
+def _all_scores(X: Any, slopes: Matrix, intercepts: Vector, result: Matrix) -> None:
+    put_scores(X, np.int64(0), result.shape[1], slopes, intercepts, result)
 
 
 @jit(allocates=False)

@@ -4,6 +4,8 @@ Numba compiles a kernel again for each dtype, layout and write flag, so arrays t
 come from users pass through `frozen` first.
 """
 
+import ctypes
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,5 +31,12 @@ def aligned_empty(size: int, dtype: DTypeLike) -> Array:
     """Return a flat array that starts on a cache line, so no vector load straddles two."""
     n_bytes = size * np.dtype(dtype).itemsize
     raw = np.empty(n_bytes + 64, np.uint8)
-    start = -raw.ctypes.data % 64
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64  # Quicker than `raw.ctypes`.
     return raw[start : start + n_bytes].view(dtype)
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """Return float64 zeros that start on a cache line."""
+    zeros = aligned_empty(math.prod(shape), np.float64)
+    zeros.fill(0.0)
+    return zeros.reshape(shape)

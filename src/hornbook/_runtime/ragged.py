@@ -1,4 +1,7 @@
-"""SIMD operations for short rows: a load of less than a register, and sums of several."""
+"""SIMD operations for short rows: a load of less than a register, and squares of such loads.
+
+A square is one value that holds a register of each of as many rows as a register has lanes.
+"""
 
 from functools import partial
 from typing import Any
@@ -19,6 +22,8 @@ from hornbook._runtime.simd import (
     shuffled,
 )
 
+_DOUBLES, _SQUARE = Lanes(types.float64), Lanes(types.float64, LANES64**2)
+
 
 @intrinsic
 def load_first(_: Any, array: Any, at: Any, count: Any) -> Any:
@@ -27,56 +32,83 @@ def load_first(_: Any, array: Any, at: Any, count: Any) -> Any:
     Any `count` is allowed, and memory past it is not touched. Narrower floats and signed
     integers are widened.
     """
-    kind, doubles = Lanes(array.dtype, LANES64), Lanes(types.float64)
-
-    def emit(context: Any, builder: Any, *values: Any) -> Any:
-        widen = builder.fpext if kind.is_float else builder.sitofp
-        return widen(fetch(context, builder, *values), context.get_value_type(doubles))
-
-    def fetch(context: Any, builder: Any, data: Any, offset: Any, wanted: Any) -> Any:
-        fields = context.make_array(array)(context, builder, data)
-        vector = context.get_value_type(kind)
-        pointer = builder.bitcast(builder.gep(fields.data, [offset]), vector.as_pointer())
-        whole = builder.icmp_signed(">=", wanted, wanted.type(kind.count))
-        if numba.config.BOUNDSCHECK:
-            with builder.if_then(builder.icmp_signed(">", wanted, wanted.type(0))):
-                taken = builder.select(whole, wanted.type(kind.count), wanted)
-                for index in (offset, builder.add(offset, builder.sub(taken, taken.type(1)))):
-                    cgutils.do_boundscheck(context, builder, index, fields.nitems)
-        if REGISTER_BYTES > 16:
-            return _masked_load(builder, pointer, wanted, kind)
-        # CPUs with short registers imitate the mask lane by lane, so whole loads avoid it.
-        result = cgutils.alloca_once(builder, vector)
-        with builder.if_else(whole, likely=True) as (all_lanes, some_lanes):
-            with all_lanes:
-                builder.store(builder.load(pointer, align=1), result)
-            with some_lanes:
-                builder.store(_masked_load(builder, pointer, wanted, kind), result)
-        return builder.load(result)
-
-    return operation(doubles(array, types.intp, types.intp), emit) if array.layout == "C" else None
+    signature = _DOUBLES(array, types.intp, types.intp)
+    return operation(signature, partial(_widened, array)) if array.layout == "C" else None
 
 
 @intrinsic
-def four_totals(_: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
-    """Return the `total` of each value, bit for bit, as four lanes and in fewer shuffles."""
+def load_square(_: Any, array: Any, at: Any, stride: Any, count: Any) -> Any:
+    """Return the square of what `load_first` finds at offsets that are `stride` apart."""
 
-    def emit(context: Any, builder: Any, *values: Any) -> Any:
-        pick = partial(shuffled, builder)
+    def emit(context: Any, builder: Any, data: Any, offset: Any, step: Any, wanted: Any) -> Any:
+        rows = []
+        for _ in range(LANES64):
+            rows.append(_widened(array, context, builder, data, offset, wanted))
+            offset = builder.add(offset, step)
+        while len(rows) > 1:
+            pairs = zip(rows[::2], rows[1::2], strict=True)
+            rows = [shuffled(builder, *pair, range(2 * pair[0].type.count)) for pair in pairs]
+        return rows[0]
 
-        def halved(left: Any, right: Any, size: int, n_groups: int) -> Any:
-            lows = [lane for lane in range(n_groups * size) if lane % size < size // 2]
-            highs = [lane + size // 2 for lane in lows]
-            return builder.fadd(pick(left, right, lows), pick(left, right, highs))
+    signature = _SQUARE(array, types.intp, types.intp, types.intp)
+    return operation(signature, emit) if array.layout == "C" else None
 
-        size = first.count
-        left, right = halved(values[0], values[1], size, 2), halved(values[2], values[3], size, 2)
-        joined = pick(left, right, range(2 * size))
-        while (size := size // 2) > 1:
-            joined = halved(joined, joined, size, 4)
-        return joined
 
-    return operation(Lanes(first.dtype, 4)(first, first, first, first), emit)
+@intrinsic
+def square_of(_: Any, value: Any) -> Any:
+    """Return the square whose rows all hold `value`."""
+    picks = list(range(LANES64)) * LANES64
+    return operation(_SQUARE(_DOUBLES), lambda _, builder, row: shuffled(builder, row, row, picks))
+
+
+@intrinsic
+def row_totals(_: Any, square: Any) -> Any:
+    """Return the `total` of each row of a square, bit for bit, and in fewer shuffles."""
+
+    def emit(_: Any, builder: Any, cells: Any) -> Any:
+        size = LANES64
+        rows = [
+            shuffled(builder, cells, cells, range(at, at + size)) for at in range(0, size**2, size)
+        ]
+        while size := size // 2:
+            lows = [lane for lane in range(2 * LANES64) if not lane & size]
+            halves = lows, [lane + size for lane in lows]
+            pairs = zip(rows[::2], rows[1::2], strict=True)
+            rows = [
+                builder.fadd(*(shuffled(builder, *pair, half) for half in halves)) for pair in pairs
+            ]
+        return rows[0]
+
+    return operation(_DOUBLES(_SQUARE), emit)
+
+
+def _widened(array: Any, context: Any, builder: Any, *values: Any) -> Any:
+    kind = Lanes(array.dtype, LANES64)
+    widen = builder.fpext if kind.is_float else builder.sitofp
+    return widen(_fetch(array, context, builder, *values), context.get_value_type(_DOUBLES))
+
+
+def _fetch(array: Any, context: Any, builder: Any, data: Any, offset: Any, wanted: Any) -> Any:
+    kind = Lanes(array.dtype, LANES64)
+    fields = context.make_array(array)(context, builder, data)
+    vector = context.get_value_type(kind)
+    pointer = builder.bitcast(builder.gep(fields.data, [offset]), vector.as_pointer())
+    whole = builder.icmp_signed(">=", wanted, wanted.type(kind.count))
+    if numba.config.BOUNDSCHECK:
+        with builder.if_then(builder.icmp_signed(">", wanted, wanted.type(0))):
+            taken = builder.select(whole, wanted.type(kind.count), wanted)
+            for index in (offset, builder.add(offset, builder.sub(taken, taken.type(1)))):
+                cgutils.do_boundscheck(context, builder, index, fields.nitems)
+    if REGISTER_BYTES > 16:
+        return _masked_load(builder, pointer, wanted, kind)
+    # CPUs with short registers imitate the mask lane by lane, so whole loads avoid it.
+    result = cgutils.alloca_once(builder, vector)
+    with builder.if_else(whole, likely=True) as (all_lanes, some_lanes):
+        with all_lanes:
+            builder.store(builder.load(pointer, align=1), result)
+        with some_lanes:
+            builder.store(_masked_load(builder, pointer, wanted, kind), result)
+    return builder.load(result)
 
 
 def _masked_load(builder: Any, pointer: Any, count: Any, kind: Lanes) -> Any:

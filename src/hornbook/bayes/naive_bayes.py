@@ -42,9 +42,9 @@ from hornbook._estimator.state import Field, Maybe, Numbers, require
 from hornbook._numerics.moments import Moments
 from hornbook._numerics.posterior import (
     Finish,
+    copy_scores,
     put_log_probabilities,
     put_probabilities,
-    put_scores,
     put_winners,
 )
 from hornbook._numerics.rows import LocalRows
@@ -207,7 +207,7 @@ class GaussianNB(Classifier):
     def predict_joint_log_proba(self, X: Any) -> Matrix:
         """Return log P(row, class), leaving out the columns that were constant in training."""
         X = check_mixed_rows(self, X, reset=False)
-        return self._by_class(X, put_scores)
+        return self._by_class(X, copy_scores)
 
     def _fit_collection(self, data: Collection) -> Self:
         self._adopt(tally_rows(data.rows, len(self.classes_), category_counts(self)))

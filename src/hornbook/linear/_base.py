@@ -9,12 +9,11 @@ from scipy.sparse import issparse
 
 from hornbook._estimator.base import Estimator
 from hornbook._estimator.inputs import refuse_non_finite
-from hornbook._numerics.posterior import Finish, put_scores
-from hornbook._numerics.products import scores
+from hornbook._numerics.posterior import Finish, copy_scores
+from hornbook._numerics.products import ColumnMajor, scores
 from hornbook._numerics.rows import LocalRows
 from hornbook._runtime.arrays import Array, Matrix, Vector
 from hornbook._runtime.threads import parallel_map
-from hornbook.linear._column_major import column_major_scores
 
 
 class LinearModel(Estimator):
@@ -52,7 +51,7 @@ class LinearModel(Estimator):
 
     def _scores(self, X: Any, slopes: Matrix, intercepts: Vector) -> Matrix:
         """Return ``X @ slopes.T + intercepts``."""
-        finish = put_scores if len(slopes) > 1 else None
+        finish = copy_scores if len(slopes) > 1 else None
         return self._map_scores(X, slopes, intercepts, finish, np.empty((X.shape[0], len(slopes))))
 
     def _map_scores(
@@ -62,15 +61,14 @@ class LinearModel(Estimator):
         if slopes.shape != (len(intercepts), X.shape[1]):
             raise ValueError("The shapes of coef_ and intercept_ do not fit the columns of X.")
         rows = LocalRows(X, None, np.empty(0), dtype=X.dtype)
-        by_column = not (issparse(X) or X.flags.c_contiguous) and X.flags.f_contiguous
+        # Many outputs repay a copy in row order.
+        by_column = len(slopes) < 4 and not issparse(X) and np.isfortran(X)
 
         def fill(cut: slice) -> None:
             part = outputs[cut]
             block_scores = np.empty((len(slopes), len(part))) if finish else part.T
-            if by_column:
-                column_major_scores(X, cut.start, slopes, intercepts, block_scores)
-            else:
-                scores(rows.cells(cut), None, slopes, intercepts, block_scores)
+            cells = ColumnMajor.of(X, cut) if by_column else rows.cells(cut)
+            scores(cells, None, slopes, intercepts, block_scores)
             if not np.isfinite(block_scores).all():
                 raise FloatingPointError
             if finish:

@@ -40,7 +40,8 @@ class Factor(NamedTuple):
         """Solve for each row of `right`, leaving zero in the dependent columns."""
         solution = np.zeros(right.shape)
         if len(self.columns):
-            solution[:, self.columns] = lapack.dpotrs(self.triangle, right[:, self.columns].T)[0].T
+            found, _ = lapack.dpotrs(self.triangle.T, right[:, self.columns].T, lower=True)
+            solution[:, self.columns] = found.T
         return solution
 
     def variances(self, points: Matrix, centre: Vector) -> Vector:
@@ -55,9 +56,9 @@ class Factor(NamedTuple):
 def factor_gram(gram: Matrix) -> Factor:
     """Factor a Gram matrix, taking as dependent the columns that it cannot tell apart."""
     scaled, scale = unit_diagonal(gram)
-    triangle, failed = lapack.dpotrf(scaled, overwrite_a=True)
+    triangle, failed = lapack.dpotrf(scaled, lower=True, overwrite_a=True)
     if not failed:
-        factor = _split(triangle, np.arange(len(gram)), len(gram), scale)
+        factor = _split(triangle.T, np.arange(len(gram)), len(gram), scale)
         if factor.condition < _WORST_CONDITION:
             return factor
     scaled, _ = unit_diagonal(gram)
@@ -120,16 +121,16 @@ def _split(triangle: Matrix, order: Array, rank: int, scale: Vector) -> Factor:
     """Turn a pivoted factor of the scaled columns into a Factor in their own units."""
     order = order.astype(np.int64)
     columns, others = order[:rank], order[rank:]
-    leading = np.asfortranarray(triangle[:rank, :rank])
+    leading = np.ascontiguousarray(triangle[:rank, :rank])
     null = np.zeros((len(others), len(order)))
     if len(others):
         null[np.arange(len(others)), others] = 1.0
         null[:, columns] = -linalg.solve_triangular(leading, triangle[:rank, rank:]).T
         null = _without_dust(null, 1.0) * np.where(scale > 0, scale, 1.0)
-    lengths = np.sqrt(np.vecdot(leading.T, leading.T))
+    lengths = np.sqrt(np.einsum("ij,ij->j", leading, leading))
     leading /= lengths
     # The largest eigenvalue is rarely far from 1, next to the smallest.
-    inverse_norm = lapack.dpocon(leading, 1.0)[0] if rank else 1.0
+    inverse_norm = lapack.dpocon(leading.T, 1.0, uplo="L")[0] if rank else 1.0
     leading *= lengths / scale[columns]
     return Factor(columns, leading, null, 1 / max(float(inverse_norm), 1e-300))
 

@@ -10,23 +10,31 @@ from typing import Any
 import numpy as np
 
 from hornbook._numerics.gram import grams
-from hornbook._numerics.products import dense_origin
 from hornbook._numerics.sparse import SparseRows
 from hornbook._runtime.arrays import Array, Matrix, Vector
 
 _PRODUCTS_AT_ONCE = 1 << 18
+_SLIGHT = 0.2
 
 
-def pair_grams(X: Any, origin: Vector | None, chances: Matrix, weights: Vector) -> Array:
-    """Return each pair's Gram matrix over a block, given each class's probabilities."""
+def pair_grams(
+    X: Any, origin: Vector | None, chances: Matrix, weights: Vector, rough: bool
+) -> Array:
+    """Return each pair's Gram matrix over a block, given each class's probabilities.
+
+    A `rough` one may leave out the rows of little weight, which are most where the classes
+    are well apart.
+    """
     n_classes, width = len(chances), X.shape[1]
     apart, together = _dense_nanoseconds(n_classes, width)
     if together < apart and not isinstance(X, SparseRows):
-        return _in_one_product(X, dense_origin(X, origin), chances, weights)
-    parts = [
-        grams(X, origin, np.sqrt(chances[:label] * (chances[label] * weights)))
-        for label in range(1, n_classes)
-    ]
+        return _in_one_product(X, origin, chances, weights)
+    parts = []
+    for label in range(1, n_classes):
+        bends = chances[:label] * (chances[label] * weights)
+        if rough:
+            bends *= bends > _SLIGHT * bends.mean(axis=1, keepdims=True)
+        parts.append(grams(X, origin, np.sqrt(bends, out=bends)))
     return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
@@ -42,10 +50,10 @@ def _dense_nanoseconds(n_classes: int, width: int) -> tuple[float, float]:
     return n_pairs * (width + 18) ** 2 / 110, (n_entries + n_pairs) / 2 + n_entries * n_pairs / 50
 
 
-def _in_one_product(X: Matrix, origin: Vector, chances: Matrix, weights: Vector) -> Array:
+def _in_one_product(X: Matrix, origin: Vector | None, chances: Matrix, weights: Vector) -> Array:
     """Multiply the pairs' weights by the products of the columns, which all pairs share."""
     columns = np.ones((X.shape[1] + 1, len(X)))
-    np.subtract(X.T, origin[:, None], out=columns[:-1])
+    columns[:-1] = X.T if origin is None else X.T - origin[:, None]
     high = np.maximum.outer(*[np.arange(len(columns))] * 2)
     places = high * (high + 1) // 2 + np.minimum.outer(*[np.arange(len(columns))] * 2)
     sums = np.zeros((len(chances) * (len(chances) - 1) // 2, places[-1, -1] + 1))

@@ -13,7 +13,6 @@ import numpy as np
 from hornbook._numerics.products import (
     RUN,
     add_rows,
-    aligned_zeros,
     column_sums,
     empty_sums,
     operand,
@@ -22,7 +21,7 @@ from hornbook._numerics.products import (
 )
 from hornbook._numerics.rows import Block, RowSource
 from hornbook._numerics.sparse import SparseRows
-from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, aligned_zeros, frozen
 from hornbook._runtime.exponential import exp, log1p
 from hornbook._runtime.jit import jit
 from hornbook._runtime.ragged import load_first
@@ -62,6 +61,8 @@ class LogLoss(NamedTuple):
     n_classes: int
     origin: Vector | None
     """The point from which rows are measured; None if there is no intercept."""
+    rough: bool = False
+    """Whether a Hessian may leave out rows. It is then too small, so no descent ends early."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -76,6 +77,7 @@ class LogLoss(NamedTuple):
             self.origin,
             parameters,
             bend,
+            self.rough,
             effort=max(1.0, self.nanoseconds(bend) / max(1, self.rows.n_cells)),
             summary_size=parameters.size * (self.shape[1] if bend is Bend.FULL else 1),
         )
@@ -136,7 +138,7 @@ class _Work(NamedTuple):
 
 
 def _block_terms(
-    block: Block, origin: Vector | None, parameters: Matrix, bend: Bend
+    block: Block, origin: Vector | None, parameters: Matrix, bend: Bend, rough: bool
 ) -> tuple[float, Matrix, Array]:
     X, codes, weights, _ = block
     (n_rows, width), n_outputs = X.shape, len(parameters)
@@ -158,7 +160,7 @@ def _block_terms(
         bends = chances[-n_outputs:] * (chances[:1] if n_outputs == 1 else 1 - chances) * weights
         curvature = np.stack([column_sums(X, origin, bends, squared) for squared in (False, True)])
     elif bend is Bend.FULL:
-        curvature = pair_grams(X, origin, chances, weights)
+        curvature = pair_grams(X, origin, chances, weights, rough)
     return loss, gradient, curvature
 
 
@@ -175,17 +177,17 @@ def _add_rows(X: Any, parameters: Matrix, codes: Array, weights: Vector, work: _
     loss = splat(0.0)
     for start in range(0, len(codes), outputs.shape[1]):
         count = min(outputs.shape[1], len(codes) - start)
-        put_scores(X, start, count, parameters, outputs)
+        put_scores(X, start, count, parameters, parameters[:, -1], outputs)
         for at in range(0, count, LANES64):
             own = load_first(codes, start + at, count - at)
             weight = load_first(weights, start + at, count - at)
-            loss = fma(weight, _softmax(parameters, own, weight, work, at, start + at), loss)
+            loss = fma(weight, _softmax(len(parameters), own, weight, work, at, start + at), loss)
         add_rows(X, start, count, outputs, False, work.sums)
     return total(loss)
 
 
 @jit(inline=True)
-def _softmax(parameters: Matrix, own: Any, weight: Any, work: _Work, at: int, row: int) -> Any:
+def _softmax(n_outputs: int, own: Any, weight: Any, work: _Work, at: int, row: int) -> Any:
     """Turn a register of rows' scores into residuals, and return their losses.
 
     The other classes are summed apart from the row's own, so that a loss or a residual near
@@ -193,15 +195,12 @@ def _softmax(parameters: Matrix, own: Any, weight: Any, work: _Work, at: int, ro
     """
     run, chances, _, residual_sums = work
     n_classes, length = run.shape
-    n_fixed = n_classes - len(parameters)
     zero = below = others = own_power = splat(0.0)
     top = splat(-np.inf)
+    if n_outputs < n_classes:
+        store(run, at, zero)
     for label in range(n_classes):
-        score = zero
-        if label >= n_fixed:
-            score = load(run, label * length + at) + splat(parameters[label - n_fixed, -1])
-        store(run, label * length + at, score)
-        top = maximum(top, score)
+        top = maximum(top, load(run, label * length + at))
     for label in range(n_classes):
         is_own = own == splat(np.float64(label))
         lowered = load(run, label * length + at) - top

@@ -89,7 +89,9 @@ def descend(
         if bend is Bend.FULL:
             model.release()
         keeps_signs = bool(penalty.lasso) and not has_hessian
-        if found := _Line(loss, penalty, point, objective, step, fall, keeps_signs).search(bend):
+        line_loss = loss._replace(rough=True) if schedule.is_rough and not has_hessian else loss
+        line = _Line(line_loss, penalty, point, objective, step, fall, keeps_signs)
+        if found := line.search(bend):
             start, before = point, gradient
             (point, objective), gradient = found, penalty.smooth_gradient(found[0])
             if bend is not Bend.FULL:

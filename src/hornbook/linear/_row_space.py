@@ -2,7 +2,8 @@
 
 A solution of least norm, or with a squared penalty, lies in the span of the rows. So the
 rows are written in an orthonormal basis of that span, the ordinary solver fits those n
-coordinates, and the slopes are mapped back. It takes O(n² p) time and no p x p matrix.
+coordinates, and the slopes are mapped back. Ridge needs no basis if it is well conditioned:
+it solves for each row's share of the slopes. Either takes O(n² p) time and no p x p matrix.
 """
 
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg.lapack import dtrtrs
 
 from hornbook._numerics.products import column_sums
 from hornbook._numerics.rows import Block, LocalRows
@@ -23,6 +25,7 @@ LARGEST_COPY = 1 << 25
 """The most cells of X that a fit copies at once, so that a memory map stays on disk."""
 
 _WORST_CONDITION = 1e6
+_WORST_RIDGE_CONDITION = 1e5
 
 
 class RowSpace(NamedTuple):
@@ -38,35 +41,73 @@ class RowSpace(NamedTuple):
         return slopes, intercepts - slopes @ self.origin
 
 
-def row_space(X: Array, weights: Vector, fit_intercept: bool) -> RowSpace | None:
-    """Return the span of the rows, or None if finding it would take too large a copy."""
-    n_rows, width = X.shape
-    # An intercept makes any row a valid origin, and that row then spans nothing.
-    anchor = int(weights.argmax())
-    origin = X[anchor].astype(np.float64) if fit_intercept else np.zeros(width)
-    spanning = np.delete(np.arange(n_rows), [anchor] if fit_intercept and n_rows > 1 else [])
+class RowProducts(NamedTuple):
+    """The inner products of the rows of X, measured from `origin`."""
 
-    def products(columns: slice) -> Matrix:
-        part = X[:, columns] - origin[columns]
-        return part @ part.T
+    X: Array
+    weights: Vector
+    anchor: int | None
+    """The row that is the origin. Only an intercept allows one, which then spans nothing."""
+    origin: Vector
+    matrix: Matrix
 
-    cuts = LocalRows(X.T, None, weights).cuts(1 + n_rows / 64, n_rows**2 // 4)
-    kernel = parallel_reduce(products, cuts, iadd)[spanning].take(spanning, axis=1)
-    require_finite(kernel)
-    factor = factor_gram(kernel)
-    if len(factor.null) or factor.condition > _WORST_CONDITION:
-        return _by_qr(X, origin) if X.size <= LARGEST_COPY else None
-    spanning = spanning[factor.columns]
+    @classmethod
+    def of(cls, X: Array, weights: Vector, fit_intercept: bool) -> "RowProducts":
+        """Find the products in one pass over the columns."""
+        anchor = int(weights.argmax()) if fit_intercept else None
+        origin = np.zeros(X.shape[1]) if anchor is None else X[anchor].astype(np.float64)
 
-    def to_columns(slopes: Matrix) -> Matrix:
-        shares = np.zeros((len(slopes), n_rows))
-        shares[:, spanning] = linalg.solve_triangular(factor.triangle, slopes.T).T
-        rows = LocalRows(X, shares.T, weights)
-        return rows.reduce(_combine_rows, iadd, origin, summary_size=len(slopes) * width)
+        def products(columns: slice) -> Matrix:
+            part = X[:, columns] - origin[columns]
+            return part @ part.T
 
-    coordinates = np.zeros((n_rows, len(spanning)))
-    coordinates[spanning] = factor.triangle.T
-    return RowSpace(coordinates, origin, to_columns)
+        cuts = LocalRows(X.T, None, weights).cuts(1 + len(X) / 64, len(X) ** 2 // 4)
+        matrix = parallel_reduce(products, cuts, iadd)
+        require_finite(matrix)
+        return cls(X, weights, anchor, origin, matrix)
+
+    def ridge(self, targets: Matrix, alpha: float) -> tuple[Matrix, Vector] | None:
+        """Return the slopes and intercepts, or None if they would have too few right digits."""
+        roots = np.sqrt(self.weights)
+        penalised = self.matrix * roots
+        penalised *= roots[:, None]
+        penalised.flat[:: len(roots) + 1] += alpha
+        factor = factor_gram(penalised)
+        if len(factor.null) or factor.condition > _WORST_RIDGE_CONDITION:
+            return None
+        intercepts = np.zeros(targets.shape[1]) if self.anchor is None else targets[self.anchor]
+        solved = factor.solve(np.vstack([(targets - intercepts).T * roots, roots])) * roots
+        shares, of_ones = solved[:-1], solved[-1]
+        if self.anchor is not None:  # The best intercept makes the shares sum to zero.
+            shifts = shares.sum(axis=1) / of_ones.sum()
+            shares, intercepts = shares - np.outer(shifts, of_ones), intercepts + shifts
+        slopes = self._combined(shares)
+        require_finite(slopes)
+        return slopes, intercepts - slopes @ self.origin
+
+    def space(self) -> RowSpace | None:
+        """Return the span of the rows, or None if finding it would take too large a copy."""
+        n_rows = len(self.X)
+        spanning = np.flatnonzero((np.arange(n_rows) != self.anchor) | (n_rows == 1))
+        factor = factor_gram(self.matrix[spanning].take(spanning, axis=1))
+        if len(factor.null) or factor.condition > _WORST_CONDITION:
+            return _by_qr(self.X, self.origin) if self.X.size <= LARGEST_COPY else None
+        spanning = spanning[factor.columns]
+
+        def to_columns(slopes: Matrix) -> Matrix:
+            shares = np.zeros((len(slopes), n_rows))
+            shares[:, spanning] = dtrtrs(factor.triangle.T, slopes.T, lower=True, trans=1)[0].T
+            return self._combined(shares)
+
+        coordinates = np.zeros((n_rows, len(spanning)))
+        coordinates[spanning] = factor.triangle.T
+        return RowSpace(coordinates, self.origin, to_columns)
+
+    def _combined(self, shares: Matrix) -> Matrix:
+        rows, size = LocalRows(self.X, shares.T, self.weights), len(shares) * len(self.origin)
+        return np.ascontiguousarray(
+            rows.reduce(_combine_rows, iadd, self.origin, summary_size=size)
+        )
 
 
 def _combine_rows(block: Block, origin: Vector) -> Matrix:

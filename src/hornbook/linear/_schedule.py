@@ -11,7 +11,7 @@ from hornbook.linear._log_loss import Bend, LogLoss
 from hornbook.linear._penalty import Penalty
 
 LARGEST_HESSIAN = 2048
-_PYTHON_NANOSECONDS = 4e4
+_PYTHON_NANOSECONDS = 5e4
 
 
 class Schedule:
@@ -21,10 +21,12 @@ class Schedule:
         size = math.prod(loss.shape)
         self.affords_hessian = size <= LARGEST_HESSIAN
         plain = loss.nanoseconds(Bend.NONE)
-        extra = loss.nanoseconds(Bend.FULL) - plain + size**3 / 100 + 5 * size**2
-        self._price = extra / (plain + _PYTHON_NANOSECONDS)
+        extra = loss.nanoseconds(Bend.FULL) - plain + size**3 / 100 + 2 * size**2
+        self._price = (extra + _PYTHON_NANOSECONDS) / (plain + _PYTHON_NANOSECONDS)
         # Only a smooth, penalised fit does well without the Hessian.
         self._is_cheap = self._price < (2 if penalty.ridge and not penalty.lasso else 8)
+        self.is_rough = self._price > 8 and penalty.ridge > 0 and not penalty.lasso
+        """Whether the first Hessian is dear enough to be measured roughly."""
         if penalty.lasso:
             # Proximal steps cannot share a Hessian, so the first commits a fit to several.
             self._price *= 5
@@ -48,9 +50,9 @@ class Schedule:
         # A long descent shows that the curvature changes too fast for old measurements.
         price = self._price * 0.5 ** (n_iter // 25)
         if price >= 1:
-            if len(self._decrements) < 2 + min(price // 2, 3) + price // 6:
+            if len(self._decrements) < 2 + min(price // 1, 5) + price // 10:
                 return Bend.NONE
-            recent = self._decrements[-5:]
+            recent = self._decrements[-4:]
             pace = math.log(recent[0] / recent[-1]) / (len(recent) - 1)
             distance = math.log(recent[-1] / max(goal, 1e-300))
             if pace * (1.5 * price + 3) >= distance:

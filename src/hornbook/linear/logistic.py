@@ -31,7 +31,7 @@ from hornbook.linear._log_loss import class_weights, n_scores
 from hornbook.linear._logistic_path import Inference, LogisticFit, logistic_path
 from hornbook.linear._newton import Limits
 from hornbook.linear._penalty import Penalty
-from hornbook.linear._row_space import LARGEST_COPY, row_space
+from hornbook.linear._row_space import LARGEST_COPY, RowProducts
 from hornbook.linear._schedule import LARGEST_HESSIAN
 from hornbook.linear.summary import PENALISED, TOO_WIDE, Summary, with_intercept
 
@@ -250,7 +250,7 @@ class LogisticRegression(Classifier, LinearModel):
         with self._watching_for_non_finite(X):
             space = None
             if not issparse(X) and n_rows < min(width, LARGEST_HESSIAN) and not self.l1_ratio:
-                space = row_space(X, weights, self.fit_intercept)
+                space = RowProducts.of(X, weights, self.fit_intercept).space()
             cells = space.coordinates if space else _for_many_passes(X)
             rows = LocalRows(cells, codes, weights, dtype=cells.dtype)
             fits = self._path(rows, len(classes), strengths)

@@ -29,7 +29,7 @@ from hornbook.linear._base import LinearModel
 from hornbook.linear._conjugate import solve_iteratively
 from hornbook.linear._factor import Factor
 from hornbook.linear._least_squares import LeastSquares, Spread, solve_directly
-from hornbook.linear._row_space import row_space
+from hornbook.linear._row_space import RowProducts
 from hornbook.linear.summary import (
     PENALISED,
     TOO_WIDE,
@@ -112,24 +112,20 @@ class _LeastSquaresModel(MultiOutputMixin, Regressor, LinearModel):
         """Keep what standard errors need, if the model has any."""
 
     def _solve(
-        self, rows: RowSource, alphas: Sequence[float], **options: float
+        self, rows: RowSource, alphas: Sequence[float], precision: float = 0.0
     ) -> list[LeastSquares]:
         (n_rows, width), X = rows.shape, rows.extremes
         if not all(alphas):
             self._refuse_vanishing(X)
         with self._watching_for_non_finite(X):
             if width <= (_WIDEST_SPARSE_GRAM if issparse(X) else n_rows):
-                return list(solve_directly(rows, self.fit_intercept, alphas, **options))
+                return list(solve_directly(rows, self.fit_intercept, alphas, precision))
             if (
                 isinstance(rows, LocalRows)
                 and not issparse(X)
-                and (space := row_space(X, rows.weights, self.fit_intercept))
+                and (fits := _solve_wide(rows, self.fit_intercept, alphas, precision))
             ):
-                rows = rows._replace(X=space.coordinates)
-                return [
-                    LeastSquares(*space.expand(fit.slopes, fit.intercepts), fit.n_iter, fit.spread)
-                    for fit in solve_directly(rows, self.fit_intercept, alphas, **options)
-                ]
+                return fits
             max_iter = self.max_iter or 10_000
             fits = list(solve_iteratively(rows, self.fit_intercept, alphas, self.tol, max_iter))
         if (worst := max(fit.residual or 0.0 for fit in fits)) > self.tol:
@@ -159,6 +155,27 @@ class _LeastSquaresModel(MultiOutputMixin, Regressor, LinearModel):
         values = with_intercept(self.fit_intercept, self._intercepts[index], self._slopes[index])
         unknown = np.full(len(terms), np.nan)
         return Summary(type(self).__name__, terms, np.array(values), unknown, level, {}, reason)
+
+
+def _solve_wide(
+    rows: LocalRows, fit_intercept: bool, alphas: Sequence[float], precision: float
+) -> list[LeastSquares] | None:
+    """Solve in the span of the rows; None if that would take too large a copy."""
+    products, fits = RowProducts.of(rows.X, rows.weights, fit_intercept), []
+    for alpha in alphas:
+        if not (alpha and (found := products.ridge(np.asarray(rows.y), alpha))):
+            break
+        fits.append(LeastSquares(*found, n_iter=1))
+    else:
+        return fits
+    if not (space := products.space()):
+        return None
+    rest = solve_directly(
+        rows._replace(X=space.coordinates), fit_intercept, alphas[len(fits) :], precision
+    )
+    for fit in rest:
+        fits.append(LeastSquares(*space.expand(fit.slopes, fit.intercepts), fit.n_iter, fit.spread))
+    return fits
 
 
 def _groups(alphas: Vector, n_columns: int) -> Iterator[tuple[float, Indices]]:
