@@ -118,7 +118,7 @@ def test_no_other_multiple_has_less_leave_one_out_error(kernel, degree):
     assert best < min(others)
 
 
-@pytest.mark.parametrize("n_sampled", [3, 2_048])
+@pytest.mark.parametrize("n_sampled", [3, 1_024])
 @pytest.mark.parametrize("n_columns", [1, 3, 40])
 def test_a_sample_only_chooses_where_the_search_starts(monkeypatch, n_sampled, n_columns):
     X = default_rng(0).normal(size=(2_500, n_columns))

@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hornbook._numerics.moments import grouped_moments
-from hornbook._runtime.arrays import Indices, Matrix, Vector
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook.neighbors._coordinates import Training
 from hornbook.neighbors._pair_table import PairTable
 from hornbook.neighbors._smoother import Method, Smoother
@@ -25,7 +25,8 @@ _MOST_RUNGS = 400
 _FINE_STEPS = (_RUNG * (np.arange(1, 8)[:, None] / 8 - [0, 1])).ravel()
 _SAMPLE_ROWS = 2048
 _GAPS_MEASURED = 128
-# With more columns than this, a pass spends so long on distances that more rungs come free.
+# With more columns than this, distances take so long that it pays to keep more of them, and
+# to try more rungs in a pass.
 _WIDE = 32
 _TIE = 1e-9
 _GAUSSIAN_MEAN = Method("gaussian", 0)
@@ -77,7 +78,8 @@ def choose_bandwidth(training: Training, method: Method) -> Vector:
 
 
 def _suits_a_table(training: Training, method: Method) -> bool:
-    return method == _GAUSSIAN_MEAN and len(training.X) <= _SAMPLE_ROWS
+    n_rows, n_columns = training.X.shape
+    return method == _GAUSSIAN_MEAN and n_rows <= _SAMPLE_ROWS * (2 if n_columns > _WIDE else 1)
 
 
 def _refined_level(curve: _ErrorCurve, ladder: Vector) -> float:
@@ -124,7 +126,8 @@ def _distinct_rows(training: Training) -> Training:
     _, first, group = np.unique(as_bytes, return_index=True, return_inverse=True)
     order = first.argsort()
     kept = first[order]
-    return Training.of(X[kept], y[kept], np.bincount(group, weights)[order])
+    merged_weights: Array = np.bincount(group, weights)
+    return Training.of(X[kept], y[kept], merged_weights[order])
 
 
 def _spreads(X: Matrix, weights: Vector) -> Vector:

@@ -1,7 +1,7 @@
 """Search among the rows as they are, by the definition.
 
-This is the recheck that ends every scan. It also answers the first few queries alone,
-which it does sooner than the rows could be packed.
+This is the recheck that ends every scan. It also answers a few queries alone, which it
+does sooner than the rows could be packed.
 """
 
 from typing import Any, NamedTuple
