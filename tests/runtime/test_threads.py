@@ -1,6 +1,8 @@
+import gc
 import multiprocessing
 import operator
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -100,6 +102,16 @@ def test_work_can_be_called_off(n_jobs):
     with using_threads(n_jobs), stopping_when(lambda: len(done) >= 5), pytest.raises(Stopped):
         parallel_map(done.append, range(1000))
     assert 5 <= len(done) < 5 + n_jobs
+
+
+def test_results_are_freed_without_a_garbage_collection():
+    gc.disable()
+    try:
+        with using_threads(2):
+            results = [weakref.ref(result) for result in parallel_map(np.ones, range(4))]
+    finally:
+        gc.enable()
+    assert [result() for result in results] == [None] * 4
 
 
 def test_blas_gets_its_threads_back_after_overlapping_use():

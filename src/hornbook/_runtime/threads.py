@@ -153,52 +153,67 @@ def _run_all(run: Callable[[int], None], n_tasks: int) -> None:
             checkpoint()
             run(index)
         return
+    _Crew(run, n_tasks, budget.spare).finish()
 
-    tickets = count()
-    failures: list[BaseException] = []
-    helpers: list[Future[None]] = []
 
-    def work(recruiting: bool) -> None:
+class _Crew:
+    """The threads that share one list of tasks.
+
+    Closures that called each other would form a cycle, and keep the tasks' arrays alive until
+    the next garbage collection.
+    """
+
+    def __init__(
+        self, run: Callable[[int], None], n_tasks: int, spare: threading.Semaphore
+    ) -> None:
+        self.run, self.n_tasks, self.spare = run, n_tasks, spare
+        self.tickets = count()
+        self.failures: list[BaseException] = []
+        self.helpers: list[Future[None]] = []
+
+    def finish(self) -> None:
+        """Work on the calling thread too, until all tasks are done or one has failed."""
+        failures = self.failures
+        with stopping_when(lambda: bool(failures)):
+            self._work(recruiting=True)
         try:
-            while (index := next(tickets)) < n_tasks:
-                checkpoint()
-                while recruiting and len(helpers) < n_tasks - index - 1 and recruit():
-                    pass
-                run(index)
-        except BaseException as error:
+            self._join()
+        except KeyboardInterrupt as error:
             failures.append(error)
+            raise
+        finally:
+            del self.run  # The pool may hold a cancelled helper, and so this crew, a while longer.
+        if failures:
+            interrupts = [error for error in failures if isinstance(error, KeyboardInterrupt)]
+            raise (interrupts or failures)[0]
 
-    def recruit() -> bool:
-        if not budget.spare.acquire(blocking=False):
-            return False
-        helpers.append(_pool().submit(copy_context().run, assist))
-        return True
+    def _work(self, recruiting: bool) -> None:
+        try:
+            while (index := next(self.tickets)) < self.n_tasks:
+                checkpoint()
+                if recruiting:
+                    self._recruit(self.n_tasks - index - 1)
+                self.run(index)
+        except BaseException as error:
+            self.failures.append(error)
 
-    def assist() -> None:
-        work(recruiting=False)
-        budget.spare.release()
+    def _recruit(self, n_wanted: int) -> None:
+        while len(self.helpers) < n_wanted and self.spare.acquire(blocking=False):
+            self.helpers.append(_pool().submit(copy_context().run, self._assist))
 
-    with stopping_when(lambda: bool(failures)):
-        work(recruiting=True)
-    try:
-        _join(helpers, budget.spare)
-    except KeyboardInterrupt as error:
-        failures.append(error)
-        raise
-    if failures:
-        interrupts = [error for error in failures if isinstance(error, KeyboardInterrupt)]
-        raise (interrupts or failures)[0]
+    def _assist(self) -> None:
+        self._work(recruiting=False)
+        self.spare.release()
 
-
-def _join(helpers: list[Future[None]], spare: threading.Semaphore) -> None:
-    running = []
-    for helper in helpers:
-        if helper.cancel():
-            spare.release()
-        elif not helper.done():
-            running.append(helper)
-    if running:
-        # This thread idles, so work nested in the last tasks may take its place.
-        spare.release()
-        wait(running)
-        spare.acquire()
+    def _join(self) -> None:
+        running = []
+        for helper in self.helpers:
+            if helper.cancel():
+                self.spare.release()
+            elif not helper.done():
+                running.append(helper)
+        if running:
+            # This thread idles, so work nested in the last tasks may take its place.
+            self.spare.release()
+            wait(running)
+            self.spare.acquire()
