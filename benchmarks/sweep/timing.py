@@ -8,6 +8,7 @@ import time
 import warnings
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks.case import OURS
 from benchmarks.sweep.inputs import INPUTS
@@ -19,6 +20,11 @@ LONG_SECONDS = 0.1
 FEWEST_ROWS = 200
 # On one core, CPU time is the elapsed time less that of other programs.
 clock = time.process_time if len(os.sched_getaffinity(0)) == 1 else time.perf_counter
+
+
+def untimed():
+    """After a product on several threads, BLAS spins on a core that the next timing needs."""
+    return threadpool_limits(1, "blas")
 
 
 def best_time(call, contestant):
@@ -80,7 +86,8 @@ def measure(learner, contestant, data):
         seconds["one row"] = time_of(learner.predict, data.form(test.X[:1]))[1]
         if learner.scores:
             seconds["scores"] = time_of(learner.scores, X_test)[1]
-    loss = np.atleast_1d(learner.loss(model, train, test, predictions))[:2000]
+    with untimed():
+        loss = np.atleast_1d(learner.loss(model, train, test, predictions))[:2000]
     return {"shape": train.X.shape, "seconds": seconds, "loss": loss.astype(float).tolist()}
 
 
@@ -92,7 +99,8 @@ def main(contestant, *patterns):
     warnings.simplefilter("ignore")
     for name, make in INPUTS.items():
         chosen = [learner for learner in LEARNERS if is_chosen(learner, name, patterns)]
-        data = make() if chosen else None
+        with untimed():
+            data = make() if chosen else None
         for learner in chosen:
             if applies(LEARNERS[learner], data.train):
                 result = measure(LEARNERS[learner], contestant, data)
