@@ -16,6 +16,7 @@ from typing import NamedTuple
 import joblib
 import numpy as np
 import pandas as pd
+import polars as pl
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
@@ -29,7 +30,7 @@ from benchmarks.table import markdown, publish
 from hornbook.cli.progress import COMPILING
 
 # A process is run again until it has had this long, so the short and unsteady ones run most.
-ENOUGH_SECONDS = 2.0
+ENOUGH_SECONDS = 1.5
 
 
 class Job(NamedTuple):
@@ -60,9 +61,8 @@ def labelled(n_rows, n_columns):
 
 
 def saved(table, path):
-    import polars as pl  # It writes twenty times as fast as pandas.
-
-    pl.from_pandas(table).write_csv(path)
+    rows = pl.from_pandas(table)  # polars writes twenty times as fast.
+    rows.write_parquet(path) if path.suffix == ".parquet" else rows.write_csv(path)
     return path
 
 
@@ -87,9 +87,9 @@ def comparing(n_rows, n_columns, learners, folder):
     )
 
 
-def predicting(n_rows, n_columns, folder):
+def predicting(n_rows, n_columns, folder, suffix="csv"):
     table = labelled(n_rows + 500, n_columns)
-    file, known = saved(table[:n_rows], folder / "rows.csv"), table[n_rows:]
+    file, known = saved(table[:n_rows], folder / f"rows.{suffix}"), table[n_rows:]
     ours, peers = folder / "model.hornbook", folder / "model.joblib"
     comparison = hornbook.compare(known, "y", learners="logistic")
     hornbook.save(comparison.model, ours)
@@ -153,6 +153,7 @@ JOBS = {
     "predict/small": partial(predicting, 400, 9),
     "predict/large": partial(predicting, 250_000, 14),
     "predict/wide": partial(predicting, 1200, 1500),
+    "predict/Parquet": partial(predicting, 120_000, 20, suffix="parquet"),
     "cluster/small": partial(clustering, 400, 9, 4),
     "cluster/large": partial(clustering, 200_000, 14, 7),
     "cluster/wide": partial(clustering, 1200, 900, 5),

@@ -2,11 +2,12 @@
 
 from contextlib import contextmanager
 
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 
 @contextmanager
 def figure(folder, name):
-    drawing = Figure(figsize=(4.4, 3.1), layout="tight")
+    drawing = FigureCanvasAgg(Figure(figsize=(4.4, 3.1), layout="tight")).figure
     yield drawing.add_subplot(title=name)
     drawing.savefig(folder / f"{name}.svg")

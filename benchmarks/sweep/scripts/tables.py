@@ -4,7 +4,8 @@ import pandas as pd
 
 
 def read(file):
-    return pd.read_csv(file, engine="pyarrow")
+    read_kind = pd.read_parquet if file.endswith(".parquet") else pd.read_csv
+    return read_kind(file, engine="pyarrow")
 
 
 def make_encoder(table):
@@ -15,7 +16,7 @@ def make_encoder(table):
 
     return make_column_transformer(
         (
-            make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()),
+            make_pipeline(StandardScaler(), SimpleImputer(add_indicator=True)),
             list(table.select_dtypes("number")),
         ),
         remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
