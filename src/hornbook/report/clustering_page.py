@@ -10,8 +10,7 @@ from hornbook import plots
 from hornbook.analysis.clustering import TITLES, Clustering
 from hornbook.plots.clusters import Measure
 from hornbook.report.clustering_text import headline, profile_cells, profile_title
-from hornbook.report.page import Picture, figure_uri, picture, render
-from hornbook.tables.writing import whole_file
+from hornbook.report.page import Picture, figure_uri, picture, write_page
 
 _MOST_PROFILES = 16
 _CAPTIONS: dict[Measure, str] = {
@@ -27,7 +26,9 @@ def write_report(
 ) -> None:
     """Write a clustering's report. `source` names the table in the title."""
     total, within, between, shares = clustering.variation
-    page = render(
+    write_page(
+        path,
+        force,
         "clustering.html",
         clustering=clustering,
         source=source,
@@ -52,8 +53,6 @@ def write_report(
             height=1.4,
         ),
     )
-    with whole_file(path, force=force) as file:
-        file.write(page.encode(errors="replace"))
 
 
 def _scalable(draw: Callable[..., object], caption: str, height: float) -> Picture:

@@ -16,10 +16,10 @@ from hornbook.analysis.comparison.gaps import CONFIDENCE
 from hornbook.analysis.comparison.problem import Problem
 from hornbook.report.cards import cards
 from hornbook.report.leaderboard import headline, leaderboard
-from hornbook.report.page import Picture, figure_uri, picture, render
+from hornbook.report.page import Picture, figure_uri, picture, write_page
 from hornbook.tables import Column, ReadOptions
 from hornbook.tables.table import date_text, rounded_text
-from hornbook.tables.writing import whole_file
+from hornbook.tables.writing import refuse_to_overwrite
 
 _WORST_ROWS = 20
 # A level on fewer rows than this might point to a person, so it is not named.
@@ -49,34 +49,35 @@ def write_report(
     force : bool
         Whether to overwrite `path`.
     """
+    refuse_to_overwrite(path, force)
     problem, chosen = comparison.workshop.problem, comparison[comparison.chosen]
     assert chosen.evaluation is not None
     outputs = chosen.evaluation.outputs
     tested = np.flatnonzero(~np.isnan(outputs.reshape(len(outputs), -1)[:, 0]))
     costs = importances(comparison)
     name = None if source is None else Path(source).name
-    with whole_file(path, force=force) as file:
-        page = render(
-            "comparison.html",
-            comparison=comparison,
-            problem=problem,
-            chosen=chosen,
-            source=name,
-            headline=headline(comparison),
-            leaderboard=leaderboard(comparison),
-            confidence=f"{CONFIDENCE:.0%}",
-            gaps=figure_uri(lambda ax: plots.plot_gaps(comparison, ax=ax), height=2.6),
-            errors=_error_pictures(problem, problem.y[tested], outputs[tested]),
-            worst=_worst_rows(problem, tested, outputs, list(costs)[:6]) if rows else None,
-            importance=figure_uri(
-                lambda ax: plots.plot_importance(costs, ax=ax),
-                height=0.8 + 0.2 * min(15, len(costs)),
-            ),
-            columns=[_describe(problem.table.column(name)) for name in (problem.target, *costs)],
-            code=_code(comparison, name, reading or ReadOptions()),
-            cards=cards(comparison),
-        )
-        file.write(page.encode(errors="replace"))
+    write_page(
+        path,
+        force,
+        "comparison.html",
+        comparison=comparison,
+        problem=problem,
+        chosen=chosen,
+        source=name,
+        headline=headline(comparison),
+        leaderboard=leaderboard(comparison),
+        confidence=f"{CONFIDENCE:.0%}",
+        gaps=figure_uri(lambda ax: plots.plot_gaps(comparison, ax=ax), height=2.6),
+        errors=_error_pictures(problem, problem.y[tested], outputs[tested]),
+        worst=_worst_rows(problem, tested, outputs, list(costs)[:6]) if rows else None,
+        importance=figure_uri(
+            lambda ax: plots.plot_importance(costs, ax=ax),
+            height=0.8 + 0.2 * min(15, len(costs)),
+        ),
+        columns=[_describe(problem.table.column(name)) for name in (problem.target, *costs)],
+        code=_code(comparison, name, reading or ReadOptions()),
+        cards=cards(comparison),
+    )
 
 
 def _error_pictures(problem: Problem, y: Array, outputs: Array) -> list[Picture]:

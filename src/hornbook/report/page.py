@@ -2,6 +2,7 @@
 
 import base64
 import io
+import os
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from hornbook._text import counted, listed
+from hornbook.tables.writing import whole_file
 
 _FIGURE_STYLE: Any = {
     "font.size": 9.5,
@@ -53,8 +55,8 @@ def picture(draw: Callable[..., object], caption: str, wide_height: float = 0.0)
     return Picture(figure_uri(lambda ax: draw(ax=ax), *size), caption, bool(wide_height))
 
 
-def render(template: str, **context: Any) -> str:
-    """Fill in a template from the templates folder."""
+def write_page(path: str | os.PathLike[str], force: bool, template: str, **context: Any) -> None:
+    """Fill in a template from the templates folder, and write it whole or not at all."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("hornbook.report"),
         autoescape=True,
@@ -63,4 +65,5 @@ def render(template: str, **context: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"counted": counted, "listed": listed}
-    return environment.get_template(template).render(context)
+    with whole_file(path, force=force) as file:
+        file.write(environment.get_template(template).render(context).encode(errors="replace"))

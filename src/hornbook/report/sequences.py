@@ -1,5 +1,6 @@
 """A study of sequences, in the terminal and as a page."""
 
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -34,14 +35,18 @@ def print_study(study: Study) -> None:
         say_table(table.header, table.rows, table.align)
 
 
-def study_page(study: Study, source: str) -> str:
-    """Return the same as one HTML page, with a drawing of the tree."""
+def write_report(
+    study: Study, path: str | os.PathLike[str], *, source: str, force: bool = False
+) -> None:
+    """Write the same as one HTML page, with a drawing of the tree."""
     from hornbook.plots import plot_suffix_tree
-    from hornbook.report.page import figure_uri, render
+    from hornbook.report.page import figure_uri, write_page
 
     tree = study.model.estimator
     n_edges = min(_EDGES_DRAWN, len(tree.gains_))
-    return render(
+    write_page(
+        path,
+        force,
         "sequences.html",
         source=printable(source),
         notes=map(printable, study.notes),
