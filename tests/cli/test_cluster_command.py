@@ -171,3 +171,12 @@ def test_copies_of_three_rows_are_three_clusters_and_a_tick_counts_among_all(tmp
     assert "3 clusters fit best" in text
     assert "--max-k" not in text
     assert "x 33%" in text
+
+
+def test_the_next_command_reads_the_same_sheet(shoppers):
+    with pd.ExcelWriter("book.xlsx") as book:
+        shoppers.add_prefix("old ").to_excel(book, sheet_name="old", index=False)
+        shoppers.to_excel(book, sheet_name="new", index=False)
+    done = run_command("cluster", "book.xlsx", "--sheet", "new", "--no-report")
+    _, *command = done.stdout.splitlines()[-1].split()
+    assert run_command(*command).stdout.startswith("id,age,")

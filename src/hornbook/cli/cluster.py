@@ -16,7 +16,7 @@ from hornbook.cli.folder import (
     say_what_is_next,
 )
 from hornbook.cli.progress import showing_progress
-from hornbook.cli.reading import reads_table
+from hornbook.cli.reading import flags_for_layout, reads_table
 from hornbook.errors import InputError
 from hornbook.report.console import say
 
@@ -94,4 +94,4 @@ def cluster(
     print_clustering(clustering)
     if clustering.suggested_k == 1 and not k and clustering.runner_up:
         say(f"To split the rows anyway, add --k {clustering.runner_up}.")
-    say_what_is_next(saved, file, "labelled rows")
+    say_what_is_next(saved, file, "labelled rows", flags=flags_for_layout(reading))

@@ -56,8 +56,7 @@ def sequence(
     check_folder(output, [MODEL, RESULTS, REPORT], force)
 
     from hornbook.analysis.sequences import Notation, read_sequences, study_sequences
-    from hornbook.report.sequences import print_study, study_page
-    from hornbook.tables.writing import whole_file
+    from hornbook.report.sequences import print_study, write_report
 
     notation = Notation(
         tokens=tokens or separator is not None,
@@ -79,11 +78,11 @@ def sequence(
         )
         saved = save_run(make_folder(output, file), study.model, study.to_dict(), force)
         if report:
-            with whole_file(saved.folder / REPORT) as page:
-                page.write(study_page(study, file.name).encode(errors="replace"))
+            progress("Writing the report")
+            write_report(study, saved.folder / REPORT, source=file.name)
 
     if as_json:
         print(saved.results)
     else:
         print_study(study)
-        say_what_is_next(saved, file)
+        say_what_is_next(saved, file, flags=["--encoding", encoding] if encoding else [])
