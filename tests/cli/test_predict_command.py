@@ -230,3 +230,12 @@ def test_one_odd_cell_among_bare_numbers_is_written_rightly(cell):
     RowWriter(file := io.BytesIO()).write([["1", cell, "-2"], np.arange(3)])
     guard = "'" * (cell in ("-1-2", "--3"))
     assert rows_of(file.getvalue().decode()) == [["1", "0"], [guard + cell, "1"], ["-2", "2"]]
+
+
+def test_numbers_from_parquet_are_written_as_a_person_would(tmp_path):
+    (tmp_path / "old.csv").write_text(TRAINING)
+    hornbook.save(fitted(tmp_path / "old.csv", hornbook.Ridge(), "y"), tmp_path / "model")
+    x = pl.Series([0.1, 10.0, None, -0.0, 1e22], dtype=pl.Float32)
+    pl.DataFrame({"x": x, "colour": "red"}).write_parquet(tmp_path / "rows")
+    rows = rows_of(run_command("predict", tmp_path / "model", tmp_path / "rows").stdout)
+    assert [row[0] for row in rows] == ["x", "0.1", "10", "", "0", "1e+22"]

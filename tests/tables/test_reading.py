@@ -69,6 +69,7 @@ RESPELLINGS = {
     "utf-16 without a mark": CLEAN.encode("utf-16-be"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
+    "quick bzip2": bz2.compress(CLEAN.encode(), 1),
     "xz": lzma.compress(CLEAN.encode()),
     "nul": CLEAN.replace("Dream", "Dream\0", 1),
 }
@@ -91,6 +92,7 @@ def totals(label):
         ("Exported,2024-01-31\nRows,344\n\n" + CLEAN, "2 title rows (lines 1 and 2)"),
         (",,bill,bill,body,body,,\n" + CLEAN, "1 title row"),
         (with_line(0, ",,mm,mm,mm,g,,"), "1 units row (line 2)"),
+        (with_line(0, ",,-,-,-,-,,"), "1 units row (line 2)"),
         (with_line(9, "   ") + "\n,,,,,,,\n\n", "3 blank rows"),
         (with_line(300, HEADER), "1 repeated header (line 302)"),
         (with_line(152, totals("Adelie Total")), "1 totals row (line 154)"),

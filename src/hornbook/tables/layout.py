@@ -180,6 +180,9 @@ def _are_years(numbers: list[float]) -> bool:
 
 def _is_units(row: Row, below: list[Row], value_columns: list[int]) -> bool:
     n_values, n_words = tally(row, value_columns)
+    # A dash is the unit of a count or a ratio, unless the data has dashes too.
+    if set(row) - {""} == {"-"}:
+        return not any("-" in other for other in below)
     recurring = _recurring(row, below, value_columns)
     return n_values == 0 and n_words > bool(recurring) and not any(recurring)
 

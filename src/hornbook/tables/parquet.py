@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 import duckdb
@@ -29,10 +30,7 @@ def open_parquet(path: str | os.PathLike[str]) -> Iterator[Source]:
             table = database.read_parquet(pattern, hive_partitioning=False)
             [(n_rows,)] = table.aggregate("count(*)").fetchall()
             numeric = [_is_numeric(table, at, kind.id) for at, kind in enumerate(table.types, 1)]
-            casts = (
-                f"#{at}::DOUBLE" if is_numeric else f"coalesce(#{at}::VARCHAR, '')"
-                for at, is_numeric in enumerate(numeric, 1)
-            )
+            casts = map(_cast, count(1), table.types, numeric)
             query = f"SELECT {', '.join(casts)} FROM read_parquet(?, hive_partitioning = false)"
             batches = _batches(database.execute(query, [pattern]), numeric)
             yield Source(distinct_names(names), batches, "a Parquet file", known_rows=n_rows)
@@ -56,6 +54,13 @@ def _is_numeric(table: Any, position: int, kind: str) -> bool:
         [(largest,)] = table.aggregate(f"max(abs(#{position}::DOUBLE))").fetchall()
         return bool((largest or 0) < LARGEST_EXACT_INTEGER)
     return kind.endswith(("int", "integer")) or kind in ("float", "double", "decimal")
+
+
+def _cast(position: int, kind: Any, is_numeric: bool) -> str:
+    if not is_numeric:
+        return f"coalesce(#{position}::VARCHAR, '')"
+    # By way of its text, a float32 0.1 is 0.1 and not 0.10000000149.
+    return f"#{position}{'::VARCHAR' * (kind.id == 'float')}::DOUBLE"
 
 
 def _batches(cursor: Any, numeric: list[bool]) -> Iterator[Batch]:

@@ -81,6 +81,10 @@ class Column:
 
     def texts(self) -> list[str]:
         """Return each cell as text, which is empty where the cell is missing."""
+        if self.kind == "number" and not self.written:
+            # What `number_text` gives, without a Python call for each cell.
+            text = "\0".join([*map(repr, (self.values + 0.0).tolist()), ""])
+            return text.replace(".0\0", "\0").replace("nan", "").split("\0")[:-1]
         column = self.as_category()
         return column._look_up(np.array([*column.levels, ""], object)).tolist()
 

@@ -19,7 +19,7 @@ from hornbook.tables.limits import refuse_above
 
 _OPENERS: dict[bytes, Any] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
 }
 _BYTES_EXAMINED = 1 << 25

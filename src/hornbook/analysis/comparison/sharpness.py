@@ -32,4 +32,4 @@ def fit_sharpness(margins: Matrix, y: Array) -> float:
         return float((decision_probabilities(margins, factor) * values).sum() - observed)
 
     # The loss is convex in the factor, so its slope rises.
-    return float(_FACTORS[bisect_left(_FACTORS, 0, hi=len(_FACTORS) - 1, key=slope)])
+    return float(_FACTORS[bisect_left(_FACTORS, 0.0, hi=len(_FACTORS) - 1, key=slope)])
