@@ -24,7 +24,7 @@ from hornbook._numerics.kernel_sum import (
     fill_kernel_matrix,
     padded,
 )
-from hornbook._runtime.arrays import Matrix
+from hornbook._runtime.arrays import Matrix, frozen
 from hornbook._runtime.threads import using_threads
 
 __all__ = ["RBF", "Kernel", "Linear", "Polynomial"]
@@ -46,7 +46,7 @@ class Kernel(ABC):
             raise ValueError(f"X has {left.shape[1]} columns and Y has {right.shape[1]}.")
         values = np.empty((len(left), padded(len(right), np.float64)))
         with using_threads(None):
-            fill_kernel_matrix(self._formula(), right, np.arange(len(right)), left, values)
+            fill_kernel_matrix(self._formula(), frozen(right), np.arange(len(right)), left, values)
         return values[:, : len(right)]
 
 

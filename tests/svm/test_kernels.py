@@ -4,6 +4,7 @@ from numpy.random import default_rng
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hornbook._numerics.kernel_sum import Sources, add_kernel_sums
+from hornbook._runtime.arrays import frozen
 from hornbook.kernels import RBF, Linear, Polynomial
 from tests.reference import svm as reference
 
@@ -38,7 +39,9 @@ def test_groups_of_sources_add_to_their_own_sums(kernel, naive, dtype, error):
     bounds, slots = np.array([0, 3, 3, 141]), np.array([[0, 1], [0, 2], [2, 1]])
     targets = random.permutation(90)[:70]
     sums = np.ones((3, 70))
-    add_kernel_sums(kernel._formula(), X, targets, Sources(points, weights, bounds, slots), sums)
+    add_kernel_sums(
+        kernel._formula(), frozen(X, dtype), targets, Sources(points, weights, bounds, slots), sums
+    )
     values = naive(points.astype(float), X[targets].astype(float))
     expected = np.ones((3, 70))
     expected[[0, 1]] += weights[:, :3] @ values[:3]

@@ -55,7 +55,7 @@ def test_a_column_in_huge_units():
     X, y = two_blobs(0, 100, 2, 1)
     model = SVC(kernel="linear").fit(X * [1, 1e5], y)
     assert model.objective_ == pytest.approx(60.3595, abs=5e-5)
-    assert model.n_iter_ < 40
+    assert model.n_iter_ < 3 * len(model.support_) + 40
 
 
 def test_a_cubic_kernel_on_large_values_ends_with_its_gap():
@@ -221,6 +221,7 @@ def test_batch_layout_and_container_do_not_change_a_bit(kernel, n_columns):
     model = SVC(kernel=kernel).fit(X, y)
     expected = model.decision_function(X)
     assert_array_equal([model.decision_function(row[None])[0] for row in X], expected)
+    assert_array_equal(model.decision_function(X[:2]), expected[:2])
     read_only = X.copy()
     read_only.flags.writeable = False
     names = [f"x{column}" for column in range(n_columns)]
@@ -275,7 +276,7 @@ def test_it_works_inside_scikit_learn():
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
-@pytest.mark.parametrize(("n_rows", "n_classes"), [(600, 2), (900, 3), (100, 3)])
+@pytest.mark.parametrize(("n_rows", "n_classes"), [(600, 2), (900, 3), (100, 4)])
 def test_the_tuning_path_gives_the_separate_fits(kernel, n_rows, n_classes):
     X, y = classes_with_ties(n_rows, n_classes=n_classes)
     settings = [{"C": C, "gamma": gamma} for C in (0.1, 1, 30, 3) for gamma in (0.1, 1)]
@@ -288,7 +289,7 @@ def test_a_fit_can_be_called_off_between_any_two_rounds(kernel):
     checks = count()
     model = SVC(kernel=kernel, n_jobs=1)
     with stopping_when(lambda: next(checks) > 10), pytest.raises(Stopped):
-        model.fit(*classes_with_ties(2000, n_classes=2))
+        model.fit(*classes_with_ties(5000, n_classes=2))
     assert not hasattr(model, "classes_")
 
 

@@ -15,7 +15,7 @@ from benchmarks.data import numeric_table, two_classes
 from benchmarks.text import documents
 from hornbook import SVC
 from hornbook.kernels import RBF, Polynomial
-from hornbook.svm import rounds, screening, small_pairs, training
+from hornbook.svm import active_set, linear, rounds, screening, small_pairs
 from tests.reference import svm as reference
 from tests.support import two_blobs
 
@@ -33,6 +33,7 @@ KERNELS = {
 def _either_route(request, monkeypatch):
     if request.param == "general solvers alone":
         monkeypatch.setattr(small_pairs, "MOST_ROWS", 0)
+        monkeypatch.setattr(active_set, "_MOST_CELLS", 0)
 
 
 def assert_feasible(model, y, weights=1.0):
@@ -120,13 +121,30 @@ def test_working_sets_and_blocks_reach_the_optimum(monkeypatch, has_bias):
 
 
 @pytest.mark.parametrize("has_bias", [True, False])
-def test_compiled_rounds_equal_the_plain_ones(monkeypatch, has_bias):
-    X, y = two_classes(1200, 5)
-    plain = SVC(C=10, fit_intercept=has_bias).fit(X, y)
-    monkeypatch.setattr(training, "_MANY_PAIRS", 1)
-    monkeypatch.delattr(rounds.Rounds, "_improve")
-    compiled = SVC(C=10, fit_intercept=has_bias).fit(X, y)
-    assert_array_equal(compiled.dual_coef_, plain.dual_coef_)
+@pytest.mark.parametrize("C", [1e-4, 1, 100])
+@pytest.mark.parametrize("shape", [(900, 1), (700, 6), (120, 40), (30, 90)])
+@pytest.mark.parametrize(
+    "change",
+    [
+        np.asarray,
+        np.sign,
+        lambda X: X * np.geomspace(1e-3, 1e3, X.shape[1]),
+        lambda X: np.c_[X, X, np.ones(len(X))][:, ::-1].round(),
+        lambda X: default_rng(0).permutation(X),
+    ],
+    ids=["plain", "ties", "units", "dependent columns", "no signal"],
+)
+def test_the_active_set_method_is_exact_without_help(monkeypatch, change, shape, C, has_bias):
+    monkeypatch.delattr(linear, "solve")
+    X, y = two_blobs(0, *shape, 0.3)
+    X = change(X)
+    model = SVC(kernel="linear", C=C, fit_intercept=has_bias).fit(X, y)
+    assert_feasible(model, y)
+    weights, combination = model.coef_[0], model.dual_coef_[0] @ model.support_vectors_
+    loss = np.maximum(0, 1 - (2 * y - 1) * (X @ weights + model.intercept_)).sum()
+    dual = np.abs(model.dual_coef_).sum() - combination @ combination / 2
+    assert model.objective_ == pytest.approx(weights @ weights / 2 + C * loss, rel=1e-7)
+    assert model.objective_ == pytest.approx(dual, rel=1e-7)
 
 
 @pytest.mark.parametrize("has_bias", [True, False])
@@ -188,13 +206,28 @@ def test_millions_of_sparse_columns(has_bias):
 
 
 @pytest.mark.parametrize("name", ["linear", "rbf"])
-def test_many_small_classes_of_uneven_sizes(name):
+@pytest.mark.parametrize("most_cells", [0, 1 << 15])
+def test_many_small_classes_of_uneven_sizes(monkeypatch, name, most_cells):
+    monkeypatch.setattr(small_pairs, "_MOST_CELLS", most_cells)
+    monkeypatch.setattr(active_set, "_MOST_CELLS", most_cells)
     parameters, kernel = KERNELS[name]
     random = default_rng(0)
     y = random.permutation(np.repeat(np.arange(20), random.integers(1, 90, 20)))
     X = (random.normal(size=(20, 3))[y] + random.normal(size=(len(y), 3))).round(1)
     model = SVC(**parameters).fit(X, y)
     primal, dual = reference.summed_over_pairs(model, X, y, kernel)
+    assert model.objective_ == pytest.approx(primal)
+    assert (primal - dual) / primal - 1e-13 <= model.duality_gap_ <= 1e-3
+
+
+@pytest.mark.parametrize("has_bias", [True, False])
+def test_many_pairs_of_middling_size_need_no_rounds(monkeypatch, has_bias):
+    monkeypatch.delattr(rounds.Rounds, "run")
+    random = default_rng(0)
+    y = random.permutation(np.repeat(np.arange(7), random.integers(200, 400, 7)))
+    X = (2 * random.normal(size=(7, 3))[y] + random.normal(size=(len(y), 3))).round(1)
+    model = SVC(gamma=0.5, fit_intercept=has_bias).fit(X, y)
+    primal, dual = reference.summed_over_pairs(model, X, y, reference.rbf(0.5))
     assert model.objective_ == pytest.approx(primal)
     assert (primal - dual) / primal <= model.duality_gap_ <= 1e-3
 

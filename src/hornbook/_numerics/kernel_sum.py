@@ -1,7 +1,7 @@
 """Kernel values, and weighted sums of them: Σⱼ weightⱼ K(target, sourceⱼ).
 
-Targets are gathered a panel at a time, and a tile's kernel values are used while they are
-still in registers, so a sum over m sources costs O(m p) for each target and no memory.
+Targets are gathered a panel at a time, and their values with a chunk of sources are used
+while still in cache, so a sum over m sources costs O(m p) for each target and no memory.
 A target's result does not depend on which other targets come with it.
 
 Distances are taken by direct differences, which an offset in a column cannot spoil.
@@ -12,24 +12,24 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from hornbook._numerics.tile import (
-    TILE_ROWS,
-    FusedSquaredGap,
-    Product,
-    empty_panels,
-    put_row,
-    strip,
-    tile,
-)
-from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
+from hornbook._numerics.tile import TILE_ROWS, FusedSquaredGap, Product, pack, put_row, strip, tile
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, aligned_empty
 from hornbook._runtime.exponential import exp2
 from hornbook._runtime.jit import jit, method
-from hornbook._runtime.simd import fma, store
-from hornbook._runtime.strips import full_like, load_strip, spread_item, strip_width
+from hornbook._runtime.simd import LANES64, fma, lane, load, splat, store
+from hornbook._runtime.strips import (
+    STRIP_BYTES,
+    full_like,
+    load_strip,
+    spread,
+    spread_item,
+    strip_width,
+)
 from hornbook._runtime.threads import blocks, parallel_map
 
 # Sums move to float64 after this many sources, so float32 rounding does not build up.
 _CHUNK = 64
+_ONE_SLOT, _NO_SUMS = np.zeros((1, 1), np.intp), np.empty((0, 0))
 
 
 class Decay(NamedTuple):
@@ -59,7 +59,7 @@ class Powers(NamedTuple):
 
 Formula: TypeAlias = Decay | Powers
 DOT_PRODUCT = Powers(np.array([0.0, 1.0]))
-_finish = method("finish")
+finish = method("finish")
 
 
 class Sources(NamedTuple):
@@ -75,61 +75,27 @@ class Sources(NamedTuple):
     slots: Indices
 
     @classmethod
-    def of_one_sum(cls, points: Array, weights: Vector) -> "Sources":
-        """Return sources that all add to the same sum."""
-        bounds, slots = np.array([0, len(points)]), np.zeros((1, 1), np.intp)
-        return cls(points, weights.astype(points.dtype)[None], bounds, slots)
-
-
-class Targets(NamedTuple):
-    """One block of the targets, and room to gather them."""
-
-    X: Array
-    rows: Indices
-    offset: int
-    panel: Array
+    def of_one_sum(cls, points: Array, weights: Array) -> "Sources":
+        """Return sources that all add to the same sum. `weights` is a matrix of one row."""
+        bounds = np.array((0, len(points)))
+        return cls(points, np.asarray(weights, points.dtype), bounds, _ONE_SLOT)
 
 
 def add_kernel_sums(
     formula: Formula, X: Array, targets: Indices, sources: Sources, sums: Matrix
 ) -> None:
-    """Add to ``sums[:, i]`` the sums at ``X[targets[i]]``. X has the sources' dtype."""
-    X = frozen(X, X.dtype)
-
-    def add(part: slice) -> None:
-        totals = np.empty((len(sources.weights), strip_width(X.dtype)), X.dtype)
-        add_block_sums(formula, _block(X, targets, part), sources, totals, sums)
-
-    parallel_map(add, _target_blocks(len(targets), sources.points))
-
-
-def add_kernel_sums_of_row(
-    formula: Formula, row: Matrix, packed: Array, sources: Sources, sums: Matrix
-) -> None:
-    """Do as `add_kernel_sums`, bit for bit, for one row; `packed` is the sources' points.
-
-    One target would leave all lanes but one idle, so here the sources fill the lanes.
-    """
-    values = np.empty((len(packed) * packed.shape[2], 1))
-    _fill_for_row(formula, row, packed, values)
-    # As points of one column, the values are their own dot products with 1.
-    as_points = sources._replace(points=values[: len(sources.points)])
-    add_kernel_sums(DOT_PRODUCT, np.ones((1, 1)), np.zeros(1, np.intp), as_points, sums)
+    """Add to ``sums[:, i]`` the sums at ``X[targets[i]]``. X is `frozen` in the sources' dtype."""
+    _run(formula, X, targets, sources, np.empty((0, 0), X.dtype), sums)
 
 
 def fill_kernel_matrix(
-    formula: Formula, X: Array, targets: Indices, sources: Array, values: Array
+    formula: Formula, X: Array, targets: Indices, points: Array, values: Array
 ) -> None:
-    """Set ``values[j, i]`` to K(``sources[j]``, ``X[targets[i]]``).
+    """Set ``values[j, i]`` to K(``points[j]``, ``X[targets[i]]``). X is `frozen`.
 
     The rows of `values` have a `padded` length. The rest of the last strip is overwritten.
     """
-    X = frozen(X, X.dtype)
-
-    def fill(part: slice) -> None:
-        fill_block(formula, _block(X, targets, part), sources, values)
-
-    parallel_map(fill, _target_blocks(len(targets), sources))
+    _run(formula, X, targets, Sources.of_one_sum(points, values[:0]), values, _NO_SUMS)
 
 
 def padded(length: int, dtype: DTypeLike) -> int:
@@ -137,86 +103,113 @@ def padded(length: int, dtype: DTypeLike) -> int:
     return length + -length % strip_width(dtype)
 
 
-def _target_blocks(n_targets: int, sources: Array) -> list[slice]:
-    width = strip_width(sources.dtype)
-    return blocks(n_targets, len(sources) * (sources.shape[1] + 12) / 32, multiple=width)
-
-
-def _block(X: Array, targets: Indices, part: slice) -> Targets:
-    return Targets(X, targets[part], part.start, empty_panels(1, X.shape[1], X.dtype))
-
-
-@jit(inline=True)
-def _gather(targets: Targets, start: int) -> int:
-    count = min(targets.panel.shape[2], len(targets.rows) - start)
-    for place in range(targets.panel.shape[2]):
-        put_row(targets.panel, place, targets.X, targets.rows[start + min(place, count - 1)])
-    return count
-
-
-@jit(inline=True)
-def _kernel_tile(formula: Formula, panel: Array, sources: Array, first: int) -> Any:
-    zero = full_like(spread_item(sources, 0), 0.0)
-    a, b, c, d = tile(formula.term, panel, 0, sources, first, zero)
-    return _finish(formula, a), _finish(formula, b), _finish(formula, c), _finish(formula, d)
-
-
-@jit(allocates=False)
-def fill_block(formula: Formula, targets: Targets, sources: Array, values: Array) -> None:
-    """Do one block of `fill_kernel_matrix`."""
-    panel, last, stride = targets.panel, len(sources) - 1, values.shape[1]
-    for start in range(0, len(targets.rows), panel.shape[2]):
-        _gather(targets, start)
-        at = targets.offset + start
-        for first in range(0, len(sources), TILE_ROWS):
-            a, b, c, d = _kernel_tile(formula, panel, sources, first)
-            store(values, at + stride * first, a)
-            store(values, at + stride * min(first + 1, last), b)
-            store(values, at + stride * min(first + 2, last), c)
-            store(values, at + stride * min(first + 3, last), d)
-
-
-@jit(allocates=False)
-def _fill_for_row(formula: Formula, row: Matrix, packed: Array, values: Matrix) -> None:
-    zero = full_like(spread_item(row, 0), 0.0)
-    for panel in range(len(packed)):
-        totals = strip(formula.term, packed, panel, row, 0, zero)
-        store(values, panel * packed.shape[2], _finish(formula, totals))
-
-
-@jit(inline=True)
-def _add_chunk(
-    formula: Formula, panel: Array, sources: Sources, start: int, stop: int, totals: Array
+def _run(
+    formula: Formula, X: Array, targets: Indices, sources: Sources, values: Array, sums: Matrix
 ) -> None:
-    weights = sources.weights
-    for row in range(len(weights)):
-        store(totals, row * panel.shape[2], full_like(load_strip(panel, 0), 0.0))
-    for first in range(start, stop, TILE_ROWS):
-        a, b, c, d = _kernel_tile(formula, panel, sources.points, first)
-        for row in range(len(weights)):
-            at = row * weights.shape[1] + first
-            total = fma(a, spread_item(weights, at), load_strip(totals, row * panel.shape[2]))
-            if first + 1 < stop:
-                total = fma(b, spread_item(weights, at + 1), total)
-            if first + 2 < stop:
-                total = fma(c, spread_item(weights, at + 2), total)
-            if first + 3 < stop:
-                total = fma(d, spread_item(weights, at + 3), total)
-            store(totals, row * panel.shape[2], total)
+    n_columns, width = X.shape[1], STRIP_BYTES // X.itemsize
+
+    def run(part: slice) -> None:
+        room = aligned_empty((_CHUNK + 1 + n_columns) * width, X.dtype).reshape(-1, width)
+        panel, block = room[None, _CHUNK + 1 :], targets[: part.stop]
+        _run_block(formula, X, block, part.start, sources, panel, room, values, sums)
+
+    cost = len(sources.points) * (n_columns + 12) / 32
+    parallel_map(run, blocks(len(targets), cost, multiple=width))
 
 
 @jit(allocates=False)
-def add_block_sums(
-    formula: Formula, targets: Targets, sources: Sources, totals: Array, sums: Matrix
+def _run_block(
+    formula: Formula,
+    X: Array,
+    targets: Indices,
+    first_target: int,
+    sources: Sources,
+    panel: Array,
+    room: Array,
+    values: Array,
+    sums: Matrix,
 ) -> None:
-    """Do one block of `add_kernel_sums`. `totals` is room for a strip for each row of weights."""
-    for start in range(0, len(targets.rows), totals.shape[1]):
-        count, at = _gather(targets, start), targets.offset + start
-        for group in range(len(sources.slots)):
-            end = sources.bounds[group + 1]
-            for chunk in range(sources.bounds[group], end, _CHUNK):
-                _add_chunk(formula, targets.panel, sources, chunk, min(chunk + _CHUNK, end), totals)
-                for row in range(len(totals)):
-                    slot = sources.slots[group, row]
+    """Keep the kernel values if `values` has rows, and sum them if there are weights.
+
+    One kernel does both, since each would take half a second to compile in either precision.
+    """
+    points, weights, bounds, slots = sources
+    width = panel.shape[2]
+    zero = full_like(load_strip(room, 0), 0.0)
+    for start in range(first_target, len(targets), width):
+        count = min(width, len(targets) - start)
+        for place in range(width):
+            put_row(panel, place, X, targets[start + min(place, count - 1)])
+        for group in range(len(slots)):
+            for chunk in range(bounds[group], bounds[group + 1], _CHUNK):
+                size = min(_CHUNK, bounds[group + 1] - chunk)
+                for at in range(0, size, TILE_ROWS):
+                    a, b, c, d = tile(formula.term, panel, 0, points, chunk + at, zero)
+                    store(room, at * width, a)
+                    store(room, (at + 1) * width, b)
+                    store(room, (at + 2) * width, c)
+                    store(room, (at + 3) * width, d)
+                for at in range(size):
+                    kernel = finish(formula, load_strip(room, at * width))
+                    if len(values):
+                        store(values, (chunk + at) * values.shape[1] + start, kernel)
+                    else:
+                        store(room, at * width, kernel)
+                for row in range(len(weights)):
+                    total, first = zero, row * weights.shape[1] + chunk
+                    for at in range(size):
+                        weight = spread_item(weights, first + at)
+                        total = fma(load_strip(room, at * width), weight, total)
+                    store(room, _CHUNK * width, total)
+                    slot = slots[group, row]
                     for place in range(count):
-                        sums[slot, np.uint64(at + place)] += totals[row, place]
+                        sums[slot, np.uint64(start + place)] += room[_CHUNK, place]
+
+
+class SourcesInLanes(NamedTuple):
+    """Sources laid out for a lone target, which would leave all lanes but one idle."""
+
+    packed: Array
+    weights: Matrix
+    """A row for each point, and spare rows that the last load may run into."""
+    bounds: Indices
+    slots: Indices
+
+    @classmethod
+    def of(cls, sources: Sources) -> "SourcesInLanes":
+        """Copy float64 sources. The copy suits this CPU only."""
+        points, weights, bounds, slots = sources
+        by_point = np.zeros((len(points) + LANES64, len(weights)))
+        by_point[: len(points)] = weights.T
+        return cls(pack(points), by_point, bounds, slots)
+
+    def add_sums(self, formula: Formula, X: Matrix, sums: Matrix) -> None:
+        """Do as `add_kernel_sums` for all rows of X, bit for bit."""
+        values = np.empty(len(self.packed) * self.packed.shape[2])
+        _add_row_by_row(formula, X, self, values, sums)
+
+
+@jit(inline=True)
+def put_values(formula: Formula, packed: Array, X: Matrix, row: int, values: Vector) -> None:
+    """Write the kernel value of one row of X with each packed row, from inside a kernel."""
+    for panel in range(len(packed)):
+        totals = strip(formula.term, packed, panel, X, row, spread(0.0))
+        store(values, panel * packed.shape[2], finish(formula, totals))
+
+
+@jit(allocates=False)
+def _add_row_by_row(
+    formula: Formula, X: Matrix, sources: SourcesInLanes, values: Vector, sums: Matrix
+) -> None:
+    packed, weights, bounds, slots = sources
+    n_weights = weights.shape[1]
+    for target in range(len(X)):
+        put_values(formula, packed, X, target, values)
+        for group in range(len(slots)):
+            for chunk in range(bounds[group], bounds[group + 1], _CHUNK):
+                for row in range(0, n_weights, LANES64):
+                    total = splat(0.0)
+                    for at in range(chunk, min(chunk + _CHUNK, bounds[group + 1])):
+                        total = fma(splat(values[at]), load(weights, at * n_weights + row), total)
+                    for place in range(min(LANES64, n_weights - row)):
+                        sums[slots[group, row + place], target] += lane(total, place)

@@ -123,14 +123,12 @@ def _neighbours() -> None:
 
 
 def _svms() -> None:
-    for X in [*_tables(_SMALL, (2500, 4), _WIDE), _sparse_table()]:
+    for X in [*_tables(_SMALL, _TALL, _WIDE), _sparse_table()]:
         _rehearse(hornbook.SVC(kernel="linear"), X)
     # At an extreme C the solver keeps to float64.
     for kernel, cost in product(("rbf", "poly"), (1.0, 1e-13)):
         for X in _tables(_WIDE, (2500, 4)):
             _rehearse(hornbook.SVC(kernel=kernel, C=cost), X)
-        X = _table((3600, 4))  # Many pairs of classes have a loop of their own.
-        hornbook.SVC(kernel=kernel, C=cost).fit(X, X[:, 0].argsort().argsort() // 300)
     for X in _tables(_SMALL):
         _rehearse(hornbook.SVC(kernel="precomputed"), X @ X.T)
 

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from hornbook.svm import interior_point, low_rank
-from hornbook.svm.design import Design
+from hornbook.svm.design import CopiedDesign
 from hornbook.svm.gram import Gram
 from hornbook.svm.problem import Problem, Solution, Stopping, certified
 from hornbook.svm.rounds import Rounds
@@ -24,16 +24,10 @@ _NEARLY = 0.3
 
 # With a hard margin, an indefinite kernel's dual runs off to infinity. Its gap then says so.
 @np.errstate(over="ignore", invalid="ignore")
-def solve(
-    gram: Gram,
-    problem: Problem,
-    stopping: Stopping,
-    start: Solution | None,
-    one_of_many: bool = False,
-) -> Solution:
+def solve(gram: Gram, problem: Problem, stopping: Stopping, start: Solution | None) -> Solution:
     """Solve `problem`, from the solution for another C if there is one."""
     n_rows = len(problem.rows)
-    ascent = _Ascent(gram, problem, start, one_of_many)
+    ascent = _Ascent(gram, problem, start)
     if stopping.max_steps:
         return ascent.run(stopping, stopping.max_steps)
     patience = 50_000 + 300 * n_rows
@@ -44,10 +38,12 @@ def solve(
     features, is_exact = low_rank.factor(gram, problem.rows)
     if not is_exact:
         return ascent.run(stopping, 10 * patience)
-    direct = interior_point.solve(Design(features, None), problem, stopping._replace(thorough=True))
+    direct = interior_point.solve(
+        CopiedDesign(features, None), problem, stopping._replace(thorough=True)
+    )
     if direct.gap == math.inf:
         return direct
-    ascent = _Ascent(gram, problem, direct, one_of_many)
+    ascent = _Ascent(gram, problem, direct)
     ascent.rounds.n_steps = found.n_steps
     attempts = [found, ascent.checked_model()]
     if attempts[-1].gap > stopping.gap:
@@ -58,12 +54,10 @@ def solve(
 class _Ascent:
     """The dual of one problem, and the decision when to stop improving it."""
 
-    def __init__(
-        self, gram: Gram, problem: Problem, start: Solution | None, one_of_many: bool
-    ) -> None:
+    def __init__(self, gram: Gram, problem: Problem, start: Solution | None) -> None:
         self.gram, self.problem = gram, problem
         self.dual = _first_dual(problem, start)
-        self.rounds = Rounds(gram.rough(problem.costs.max()), one_of_many)
+        self.rounds = Rounds(gram.rough(problem.costs.max()))
 
     def run(self, stopping: Stopping, max_steps: int) -> Solution:
         """Go on until the gap is closed, rounding prevents that, or the steps are used up."""
@@ -87,15 +81,16 @@ class _Ascent:
 
     def checked_model(self) -> Solution:
         """Compute the residuals afresh in float64, and certify the model on them."""
-        rows, coefficients = self.dual.rows, self.dual.coefficients
+        rows, coefficients, bounds, residuals, _ = self.dual
         support = coefficients.nonzero()[0]
-        scores = self.gram.sums(rows[support], coefficients[support], rows)
-        np.subtract(self.problem.signs, scores, out=self.dual.residuals)
+        np.sign(bounds, out=residuals)
+        self.gram.add_sums(rows[support], -coefficients[support], rows, residuals)
         return self._model()
 
     def _model(self) -> Solution:
-        coefficients = self.dual.coefficients.copy()
-        scores = self.problem.signs - self.dual.residuals
+        order = self.dual.rows.argsort()
+        coefficients = self.dual.coefficients[order]
+        scores = self.problem.signs - self.dual.residuals[order]
         norm = float(coefficients @ scores)
         found = Solution(coefficients, scores, norm, n_steps=self.rounds.n_steps)
         return certified(self.problem, found, norm)
@@ -103,9 +98,8 @@ class _Ascent:
 
 def _first_dual(problem: Problem, start: Solution | None) -> Dual:
     signs, costs = problem.signs, problem.costs
-    bounds = signs * costs
-    lower, upper = np.minimum(bounds, 0), np.maximum(bounds, 0)
-    dual = Dual(problem.rows, np.zeros(len(signs)), lower, upper, signs.copy(), problem.has_bias)
+    rows, bounds = problem.rows.copy(), signs * costs
+    dual = Dual(rows, np.zeros(len(rows)), bounds, signs.copy(), problem.has_bias)
     if start is None or not start.first_cost <= costs[0]:
         return dual
     sizes = np.abs(start.coefficients)

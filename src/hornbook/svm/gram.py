@@ -38,8 +38,8 @@ class Gram(Protocol):
     def fill(self, sources: Indices, targets: Indices, values: Array) -> None:
         """Write a row of values for each source, from the start of each `padded` row."""
 
-    def sums(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
-        """Return the weighted sum of each target's values with the sources."""
+    def add_sums(self, sources: Indices, weights: Vector, targets: Indices, sums: Vector) -> None:
+        """Add the weighted sum of each target's values with the sources."""
 
     def rough(self, cost: float) -> "Gram":
         """Return a quicker copy in float32, if that will do for coefficients up to `cost`."""
@@ -64,12 +64,10 @@ class FormulaGram:
         """Write a row of values for each source."""
         fill_kernel_matrix(self.formula, self.X, targets, self.X.take(sources, axis=0), values)
 
-    def sums(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
-        """Return the weighted sum of each target's values with the sources."""
-        sums = np.zeros((1, len(targets)))
-        weighted = Sources.of_one_sum(self.X.take(sources, axis=0), weights)
-        add_kernel_sums(self.formula, self.X, targets, weighted, sums)
-        return sums[0]
+    def add_sums(self, sources: Indices, weights: Vector, targets: Indices, sums: Vector) -> None:
+        """Add the weighted sum of each target's values with the sources."""
+        weighted = Sources.of_one_sum(self.X.take(sources, axis=0), weights[None])
+        add_kernel_sums(self.formula, self.X, targets, weighted, sums[None])
 
     def rough(self, cost: float) -> Gram:
         """Return the float32 copy, if its rounding stays far below the margin."""
@@ -103,12 +101,10 @@ class _FunctionGram:
         for part in _pieces(len(sources), len(targets)):
             values[part, : len(targets)] = self.values(sources[part], targets)
 
-    def sums(self, sources: Indices, weights: Vector, targets: Indices) -> Vector:
-        """Return the weighted sum of each target's values with the sources."""
-        sums = np.zeros(len(targets))
+    def add_sums(self, sources: Indices, weights: Vector, targets: Indices, sums: Vector) -> None:
+        """Add the weighted sum of each target's values with the sources."""
         for part in _pieces(len(sources), len(targets)):
             sums += weights[part] @ self.values(sources[part], targets)
-        return sums
 
     def rough(self, cost: float) -> Gram:
         """Return itself: the function takes the same time whatever is done with its values."""
@@ -123,6 +119,16 @@ def formula_gram(formula: Formula, X: Array) -> Gram:
     rows, values = np.arange(len(X)), np.zeros((len(X), padded(len(X), np.float64)))
     gram.fill(rows, rows, values)
     return precomputed_gram(values)
+
+
+def product_gram(X: Matrix) -> Gram:
+    """Return the Gram of plain dot products, taken by BLAS."""
+
+    def products(sources: Indices, targets: Indices) -> Matrix:
+        left = X[sources]
+        return left @ (left if np.array_equal(sources, targets) else X[targets]).T
+
+    return _FunctionGram(products)
 
 
 def function_gram(kernel: KernelFunction, X: Array) -> Gram:

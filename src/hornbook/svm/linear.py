@@ -14,8 +14,9 @@ from scipy import sparse
 from hornbook._numerics.kernel_sum import DOT_PRODUCT
 from hornbook._numerics.products import middle
 from hornbook._numerics.rows import LocalRows
-from hornbook._runtime.arrays import Array, Matrix, Vector
+from hornbook._runtime.arrays import Array, Matrix, Vector, frozen
 from hornbook.svm import (
+    active_set,
     coordinate_descent,
     decomposition,
     interior_point,
@@ -23,11 +24,13 @@ from hornbook.svm import (
     screening,
     small_pairs,
 )
-from hornbook.svm.design import Design
-from hornbook.svm.gram import formula_gram, precomputed_gram
+from hornbook.svm.design import CopiedDesign, Design
+from hornbook.svm.gram import formula_gram, precomputed_gram, product_gram
 from hornbook.svm.pairs import Results, pair_numbers
 from hornbook.svm.problem import Problem, Solution, Stopping
 
+# For SMO on each small pair: a fair part of the interior point method's time.
+_SMALL_WORK = 2_000_000
 _FEW_COLUMNS = 300
 _LARGEST_SQUARE = 2048
 _MOST_KEPT_COLUMNS = 256
@@ -41,10 +44,14 @@ def solve(
         X = X[problem.rows]
     problem = problem._replace(rows=np.arange(X.shape[0]))
     # A bias makes up for any shift, so rows are measured from a point among them.
-    design = Design(X, _middle(X) if problem.has_bias else None)
+    origin = _middle(X) if problem.has_bias else None
     n_rows, n_columns = X.shape
     is_tall = n_rows > 20 * n_columns and not sparse.issparse(X)
-    if is_tall or n_columns <= min(n_rows, _FEW_COLUMNS):
+    is_narrow = is_tall or n_columns <= min(n_rows, _FEW_COLUMNS)
+    # Where SMO comes first, compiling the design's kernels too would make a first fit slow.
+    by_blas = not sparse.issparse(X) and (not is_narrow or n_rows <= small_pairs.MOST_ROWS)
+    design = (CopiedDesign if by_blas else Design)(X, origin)
+    if is_narrow:
         return screening.solve(design, problem, stopping, start)
 
     has_fallback = min(X.shape) <= _LARGEST_SQUARE and stopping.max_steps is None
@@ -52,8 +59,9 @@ def solve(
     if sparse.issparse(X):
         found = coordinate_descent.solve(design, problem, first_try, seed)
     else:
-        gram = formula_gram(DOT_PRODUCT, design.moved())
-        found = decomposition.solve(gram, problem, first_try, start)
+        found = decomposition.solve(
+            formula_gram(DOT_PRODUCT, design.moved()), problem, first_try, start
+        )
         found = design.certified(problem, found.coefficients, found.n_steps)
     if found.gap > stopping.gap and has_fallback:
         directly = interior_point.solve if n_columns <= n_rows else _solve_wide
@@ -61,23 +69,31 @@ def solve(
     return found
 
 
+# Values that overflow leave their pairs open, for `solve` to refuse.
+@np.errstate(over="ignore", invalid="ignore")
 def solve_small(
     X: Array, cost: float, stopping: Stopping, results: Results, weights: Matrix
 ) -> None:
-    """Try every pair with `small_pairs`, and add their weights to `weights`."""
-    pairs = results.pairs
-    design = Design(X, _middle(X[pairs.members]) if pairs.has_bias else None)
-    moved = design.moved()
+    """Try every pair in a compiled loop, if one suits their shape, and enter w in `weights`."""
+    pairs, n_columns = results.pairs, X.shape[1]
+    by_active_set = active_set.suits(pairs.most_rows, n_columns)
+    if not by_active_set and pairs.most_rows > small_pairs.MOST_ROWS:
+        return
+    origin = middle(X, np.sign(pairs.weights)) if pairs.has_bias else np.zeros(n_columns)
+    moved = frozen(X - origin)
     # People read a linear model's weights, so they get more digits than a prediction needs.
     gap = min(stopping.gap, 1e-4) if stopping.thorough else stopping.gap
-    gram = formula_gram(DOT_PRODUCT, moved)
-    small_pairs.solve(gram, cost, stopping._replace(gap=gap), min(gap, 1e-6), results)
-    results.gaps[results.gaps > gap] = np.inf
-    for code, numbers in enumerate(pair_numbers(pairs.n_classes)):
-        rows = pairs.rows_of(code)
-        weights[numbers] += results.coefficients[:, rows] @ moved[rows]
-    if design.origin is not None:
-        results.intercepts -= weights @ design.origin
+    if by_active_set:
+        active_set.solve(moved, cost, gap, results, weights)
+    else:
+        violation = min(gap, 1e-6) if stopping.thorough else 30 * gap
+        limits = small_pairs.Limits(gap, violation, _SMALL_WORK)
+        small_pairs.solve(product_gram(moved), cost, limits, results)
+        for code, numbers in enumerate(pair_numbers(pairs.n_classes)):
+            rows = pairs.rows_of(code)
+            weights[numbers] += results.coefficients[:, rows] @ moved[rows]
+    results.gaps[results.above(gap)] = np.inf
+    results.intercepts -= weights @ origin
 
 
 def _patience(X: Any) -> int:
@@ -106,7 +122,9 @@ def _solve_wide(design: Design, problem: Problem, stopping: Stopping) -> Solutio
     else:
         products = formula_gram(DOT_PRODUCT, small)
     features = np.hstack([columns, low_rank.factor(products, problem.rows)[0]])
-    found = interior_point.solve(Design(features, None), problem, stopping._replace(thorough=True))
+    found = interior_point.solve(
+        CopiedDesign(features, None), problem, stopping._replace(thorough=True)
+    )
     assert found.weights is not None
     weights = design.sums(found.coefficients[None])[0, :-1]
     weights[large] = found.weights[: len(large)]

@@ -29,8 +29,8 @@ def factor(gram: Gram, rows: Indices) -> tuple[Matrix, bool]:
         pivot = unexplained.argmax()
         if unexplained[pivot] <= 0 or rank == most:
             break
-        column = gram.sums(rows[[pivot]], np.ones(1), rows)
-        column -= features[:rank, pivot] @ features[:rank]
+        column = -features[:rank, pivot] @ features[:rank]
+        gram.add_sums(rows[[pivot]], np.ones(1), rows, column)
         features[rank] = column / np.sqrt(unexplained[pivot])
         unexplained -= features[rank] ** 2
         unexplained[pivot] = 0

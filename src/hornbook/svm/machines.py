@@ -9,16 +9,17 @@ import numpy as np
 from scipy import sparse
 
 from hornbook._estimator.state import Numbers, Record, require
-from hornbook._numerics.kernel_sum import Formula, Sources, add_kernel_sums, add_kernel_sums_of_row
+from hornbook._numerics.kernel_sum import Formula, Sources, SourcesInLanes, add_kernel_sums
 from hornbook._numerics.products import scores
+from hornbook._numerics.rows import LocalRows
 from hornbook._numerics.sparse import SparseRows, sparse_rows
-from hornbook._numerics.tile import pack
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
-from hornbook.svm.gram import KernelFunction, checked_values
-
-# From this length on, predicting single rows is worth a second copy of the support vectors.
-_LONG_ROW = 100
+from hornbook._runtime.strips import STRIP64
+from hornbook._runtime.threads import blocks, parallel_map
+from hornbook.kernels import Kernel
+from hornbook.svm.gram import checked_values
+from hornbook.svm.pairs import against_rest, pair_numbers
 
 
 class Machine(Protocol):
@@ -29,6 +30,39 @@ class Machine(Protocol):
 
     def values(self, X: Any) -> Matrix:
         """Return the decision values of a block in normal form, without the intercepts."""
+
+
+def decisions(machine: Machine, intercepts: Matrix, n_classes: int, X: Any, by_pair: bool) -> Array:
+    """Return the decision values of one or more models, each with a row of `intercepts`."""
+    rows = LocalRows(X, None, np.empty(0))
+
+    def decide(part: slice) -> Array:
+        values = machine.values(rows.cells(part)).reshape(*intercepts.shape, -1)
+        values += intercepts[:, :, None]
+        if not np.isfinite(values).all():
+            raise ValueError("X holds values so large that the decision function overflows.")
+        if n_classes == 2:
+            return values[:, 0]
+        return (values if by_pair else against_rest(values, n_classes)).transpose(0, 2, 1)
+
+    parts = blocks(X.shape[0], machine.cost(rows.n_cells / X.shape[0]), multiple=STRIP64)
+    return decide(parts[0]) if len(parts) == 1 else np.concatenate(parallel_map(decide, parts), 1)
+
+
+def expansion(kernel: Any, points: Array, coefficients: Matrix, counts: Indices) -> Machine:
+    """Return the sum over support vectors, for one model or several with `coefficients` stacked.
+
+    If the kernel is "precomputed", the points are row numbers.
+    """
+    numbers, n_models = pair_numbers(len(counts)), len(coefficients) // (len(counts) - 1)
+    slots = np.hstack([numbers + model * numbers.size // 2 for model in range(n_models)])
+    points, weights = np.ascontiguousarray(points), np.ascontiguousarray(coefficients)
+    sources = Sources(points, weights, np.append(0, counts.cumsum()), slots)
+    if isinstance(kernel, Kernel):
+        return Expansion(kernel._formula(), sources)
+    return FunctionExpansion(
+        partial(checked_values, kernel) if callable(kernel) else _columns, sources
+    )
 
 
 class Hyperplanes(NamedTuple):
@@ -103,15 +137,19 @@ class Expansion:
     def values(self, X: Any) -> Matrix:
         """Return the decision values."""
         values = np.zeros((self.sources.slots.size // 2, len(X)))
-        if len(X) == 1 and X.shape[1] >= _LONG_ROW:
-            add_kernel_sums_of_row(self.formula, X, self._packed, self.sources, values)
+        if len(X) <= STRIP64 // 4:
+            self._in_lanes.add_sums(self.formula, X, values)
         else:
             add_kernel_sums(self.formula, X, np.arange(len(X)), self.sources, values)
         return values
 
     @cached_property
-    def _packed(self) -> Array:
-        return pack(self.sources.points)
+    def _in_lanes(self) -> SourcesInLanes:
+        return SourcesInLanes.of(self.sources)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The copy in lanes stays behind, since another CPU may have other lanes.
+        return Expansion, (self.formula, self.sources)
 
 
 class FunctionExpansion(NamedTuple):
@@ -119,11 +157,6 @@ class FunctionExpansion(NamedTuple):
 
     function: Callable[[Array, Array], Matrix]
     sources: Sources
-
-    @classmethod
-    def of(cls, kernel: KernelFunction | None, sources: Sources) -> "FunctionExpansion":
-        """Wrap a user's kernel. With None it is precomputed, and the points are row numbers."""
-        return cls(_columns if kernel is None else partial(checked_values, kernel), sources)
 
     def cost(self, row_length: float) -> float:
         """Return the work for one row."""

@@ -6,11 +6,12 @@ Support vectors are grouped by class, and each has one coefficient for each othe
 """
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from hornbook._estimator.labels import Labelled
-from hornbook._runtime.arrays import Indices, Matrix, Vector
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook._runtime.jit import jit
 from hornbook.svm.problem import Problem, Solution, Verdict
 
@@ -47,6 +48,11 @@ class Pairs:
         """Return the rows of one class."""
         return self.members[self.bounds[code] : self.bounds[code + 1]]
 
+    def supporting(self, coefficients: Matrix) -> tuple[Indices, Indices]:
+        """Return the rows that have any coefficient, class by class, and each class's count."""
+        support = self.members[np.take(coefficients.any(axis=0), self.members)]
+        return support, np.bincount(self.codes[support], minlength=self.n_classes)
+
     def problem(self, pair: int, cost: float) -> Problem:
         """Return one pair's problem, with its rows in the table's order."""
         first, second = self.firsts[pair], self.seconds[pair]
@@ -54,14 +60,26 @@ class Pairs:
         signs = np.where(self.codes[rows] == first, self.first_sign, -self.first_sign)
         return Problem(rows, signs, cost * self.weights[rows], self.has_bias)
 
-    def side_by_side(self, pairs: Indices) -> tuple[Indices, Matrix]:
-        """Return the rows and signs of some pairs, a pair to a row, padded with signs of 0."""
-        first, second = self.firsts[pairs, None], self.seconds[pairs, None]
-        n_first, n_both = self.sizes[first], self.sizes[first] + self.sizes[second]
-        places = np.arange(n_both.max())
-        starts = np.where(places < n_first, self.bounds[first], self.bounds[second] - n_first)
-        signs = np.where(places < n_first, self.first_sign, -self.first_sign) * (places < n_both)
-        return self.members[starts + np.minimum(places, n_both - 1)], signs
+
+class Batch(NamedTuple):
+    """Problems for a compiled loop, one to a row, each padded after its `sizes` items."""
+
+    rows: Indices
+    signs: Matrix
+    costs: Matrix
+    sizes: Indices
+    has_bias: bool
+    coefficients: Matrix
+    """Zeros, for the solver to fill in."""
+    summaries: Matrix
+
+
+@jit(inline=True)
+def problem_in(batch: Batch, index: int) -> Problem:
+    """Return one of a batch's problems."""
+    size = batch.sizes[index]
+    signs, costs = batch.signs[index, :size], batch.costs[index, :size]
+    return Problem(batch.rows[index, :size], signs, costs, batch.has_bias)
 
 
 class Results:
@@ -85,17 +103,37 @@ class Results:
         against = np.where(self.pairs.codes[rows] == first, second - 1, first)
         self.coefficients[against, rows] = coefficients
 
-    def support(self) -> Indices:
-        """Return the rows that support any pair, class by class."""
-        members = self.pairs.members
-        return members[np.take(self.coefficients.any(axis=0), members)]
+    def above(self, gap: float) -> Indices:
+        """Return the pairs that are not yet solved to within `gap`."""
+        return (self.gaps > gap).nonzero()[0]
+
+    def batch(self, numbers: Indices, cost: float) -> Batch:
+        """Return some pairs' problems, each with its first class's rows first."""
+        pairs = self.pairs
+        first, second = pairs.firsts[numbers, None], pairs.seconds[numbers, None]
+        n_first = pairs.sizes[first]
+        n_both = n_first + pairs.sizes[second]
+        places = np.minimum(np.arange(n_both.max()), n_both - 1)
+        is_first = places < n_first
+        places += np.where(is_first, pairs.bounds[first], pairs.bounds[second] - n_first)
+        rows, signs = pairs.members[places], np.where(is_first, pairs.first_sign, -pairs.first_sign)
+        answers = np.zeros(rows.shape), self.summaries[numbers]
+        return Batch(
+            rows, signs, cost * pairs.weights[rows], n_both[:, 0], pairs.has_bias, *answers
+        )
+
+    def enter_batch(self, numbers: Indices, batch: Batch) -> None:
+        """Enter a solved batch."""
+        self.summaries[numbers] = batch.summaries
+        present = np.arange(batch.rows.shape[1]) < batch.sizes[:, None]
+        self.enter(numbers.repeat(batch.sizes), batch.rows[present], batch.coefficients[present])
 
 
 @jit(inline=True)
-def note(summary: Vector, verdict: Verdict | Solution, n_steps: int) -> None:
+def note(summary: Vector, verdict: Verdict | Solution, gap: float, n_steps: int) -> None:
     """Fill in a pair's row of `Results.summaries`."""
     summary[_INTERCEPT], summary[_SQUARED_NORM] = verdict.bias, verdict.squared_norm
-    summary[_OBJECTIVE], summary[_GAP], summary[_STEPS] = verdict.objective, verdict.gap, n_steps
+    summary[_OBJECTIVE], summary[_GAP], summary[_STEPS] = verdict.objective, gap, n_steps
 
 
 @cache
@@ -112,14 +150,15 @@ def pair_numbers(n_classes: int) -> Indices:
     return numbers
 
 
-def against_rest(values: Matrix, n_classes: int) -> Matrix:
-    """Return each row's votes by class, from one row of `values` for each pair.
+def against_rest(values: Array, n_classes: int) -> Array:
+    """Turn values by model, pair and row into votes by model, class and row.
 
     The sum of a class's values, squeezed into ±1/3, is added to its votes and settles ties.
     """
-    votes, sums = np.zeros((2, n_classes, values.shape[1]))
-    _count_votes(values, votes, sums)
-    return (votes + sums / (3 * (np.abs(sums) + 1))).T
+    votes, sums = np.zeros((2, len(values), n_classes, values.shape[2]))
+    for model in range(len(values)):
+        _count_votes(values[model], votes[model], sums[model])
+    return votes
 
 
 @jit(allocates=False)
@@ -134,3 +173,5 @@ def _count_votes(values: Matrix, votes: Matrix, sums: Matrix) -> None:
                 sums[first, row] += value
                 sums[second, row] -= value
             pair += 1
+        for row in range(values.shape[1]):
+            votes[first, row] += sums[first, row] / (3 * (abs(sums[first, row]) + 1))

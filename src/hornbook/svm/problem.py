@@ -19,6 +19,8 @@ import numpy as np
 
 from hornbook._runtime.arrays import Indices, Vector
 from hornbook._runtime.jit import jit
+from hornbook._runtime.ragged import load_first
+from hornbook._runtime.simd import LANES64, greatest, least, maximum, minimum, splat, total, where
 
 
 class Problem(NamedTuple):
@@ -110,20 +112,20 @@ def assess(
 ) -> Verdict:
     """Do the work of `certified`. The two norms are squared."""
     bias = _best_bias(problem, scores) if problem.has_bias else 0.0
-    loss = total = fullest = 0.0
+    loss = size = fullest = 0.0
     least_margin = np.inf
     for row in range(len(scores)):
         margin = problem.signs[row] * (scores[row] + bias)
         loss += 0.0 if margin >= 1 else problem.costs[row] * (1 - margin)
         least_margin = min(least_margin, margin)
-        total += abs(coefficients[row])
+        size += abs(coefficients[row])
         fullest = max(fullest, abs(coefficients[row]) / problem.costs[row])
     factor, objective = 1.0, norm / 2 + loss
     # At a high cost, it is cheaper to narrow the margin until no row is inside it.
     clearing = (1 + 1e-12) / least_margin
     if clearing > 1 and clearing * fullest < 1 and clearing * clearing * norm / 2 < objective:
         factor, objective = clearing, clearing * clearing * norm / 2
-    gap = abs(1 - factor * (total - factor * dual_norm / 2) / objective)
+    gap = abs(1 - factor * (size - factor * dual_norm / 2) / objective)
     gap = gap if gap < np.inf and objective < np.inf else np.inf
     return Verdict(factor, factor * bias, factor * factor * norm, objective, gap)
 
@@ -137,23 +139,27 @@ def _best_bias(problem: Problem, scores: Vector) -> float:
     found by bisection. For a hard margin, any equal costs will do.
     """
     signs, costs = problem.signs, problem.costs
-    is_hard = costs[0] == np.inf
+    most_cost = 1.0 if costs[0] == np.inf else np.inf
     low, high, level = np.inf, -np.inf, 0.0
     for row in range(len(scores)):
         low, high = min(low, signs[row] - scores[row]), max(high, signs[row] - scores[row])
-        level += (signs[row] > 0) * (1.0 if is_hard else costs[row])
+        level += (signs[row] > 0) * min(costs[row], most_cost)
     while low < high:
         middle = low / 2 + high / 2
-        middle = middle if middle < high else low
-        risen, below, above = 0.0, low, high
-        for row in range(len(scores)):
-            bend = signs[row] - scores[row]
-            risen += (bend <= middle) * (1.0 if is_hard else costs[row])
-            below = max(below, bend if bend <= middle else low)
-            above = min(above, bend if bend > middle else high)
-        if abs(risen - level) <= 1e-10 * level:
+        middles, zeros = splat(middle if middle < high else low), splat(0.0)
+        risen, belows, aboves = zeros, splat(low), splat(high)
+        for at in range(0, len(scores), LANES64):
+            left = len(scores) - at
+            rises = minimum(load_first(costs, at, left), splat(most_cost))
+            bends = load_first(signs, at, left) - load_first(scores, at, left)
+            bends = where(rises > zeros, bends, splat(low))
+            risen += where(bends <= middles, rises, zeros)
+            belows = maximum(where(bends <= middles, bends, splat(low)), belows)
+            aboves = minimum(where(bends > middles, bends, splat(high)), aboves)
+        excess, below, above = total(risen) - level, greatest(belows), least(aboves)
+        if abs(excess) <= 1e-10 * level:
             return (below + above) / 2
-        low, high = (low, below) if risen > level else (above, high)
+        low, high = (low, below) if excess > 0 else (above, high)
     return low
 
 

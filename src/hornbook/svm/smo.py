@@ -7,9 +7,11 @@ falling as much, and moves the two to their best point. A step is two SIMD passe
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from hornbook._runtime.arrays import Array, Indices, Matrix, aligned_empty
-from hornbook._runtime.jit import jit
+from hornbook._numerics.kernel_sum import padded
+from hornbook._runtime.arrays import Array
+from hornbook._runtime.jit import jit, method
 from hornbook._runtime.simd import (
     absolute,
     bits,
@@ -22,151 +24,152 @@ from hornbook._runtime.simd import (
     where,
 )
 from hornbook._runtime.strips import STRIP_BYTES, full_like, load_strip, spread_item
-from hornbook.svm.working_set import Dual, Survey
+from hornbook.svm.working_set import Dual, can_move
 
 # The rows of the scratch matrix. A barrier is 0 if the move is allowed, and infinite if not.
-RESIDUALS, _RISE_BARRIER, _FALL_BARRIER, _DIAGONAL = range(4)
-COEFFICIENTS, LOWER, UPPER = range(3)
+_RESIDUALS, _RISE_BARRIER, _FALL_BARRIER, DIAGONAL = range(4)
 
 
 class Workspace(NamedTuple):
-    """A small dual problem, padded to whole strips."""
+    """Room for a small dual problem and at least one more row, in whole strips.
+
+    After the problem's rows come others at the origin, whose kernel values are zero.
+    """
 
     kernel: Array
     scratch: Array
-    box: Matrix
+
+    @staticmethod
+    def size(n_rows: int, dtype: DTypeLike) -> int:
+        """Return the items that so many rows need."""
+        side = padded(n_rows + 1, dtype)
+        return side * (side + 4)
 
     @classmethod
-    def around(cls, kernel: Array) -> "Workspace":
-        """Return uninitialised room for a problem on a `padded` square of kernel values."""
-        scratch = aligned_empty(4 * len(kernel), kernel.dtype).reshape(4, -1)
-        return cls(kernel, scratch, np.empty((3, len(kernel))))
+    def within(cls, buffer: Array, n_rows: int) -> "Workspace":
+        """Lay a workspace out in a flat array."""
+        side = padded(n_rows + 1, buffer.dtype)
+        lines = buffer[: side * (side + 4)].reshape(-1, side)
+        return cls(lines[4:], lines[:4])
+
+    def complete(self, n_rows: int) -> None:
+        """Get ready for `optimise`, once the problem's own kernel values are filled in."""
+        self.kernel[:n_rows, n_rows:] = self.kernel[n_rows] = 0
+        self.scratch[DIAGONAL] = self.kernel.diagonal()
+
+    def line(self, row: int) -> int:
+        """Return the line of `kernel` that holds a row's values."""
+        return row
+
+
+_line = method("line")
 
 
 @jit(inline=True)
-def pad(workspace: Workspace, n_rows: int, has_bias: bool) -> None:
-    """Fill the room after a problem's rows with rows at the origin that cannot move."""
-    kernel, scratch, box = workspace
-    for spare in range(n_rows, len(kernel)):
-        scratch[RESIDUALS, spare] = kernel[spare, spare] = 0
-        box[COEFFICIENTS, spare] = box[LOWER, spare] = box[UPPER, spare] = 0
-    for row in range(n_rows + 1):
-        for column in range(n_rows if row < n_rows else 0, len(kernel)):
-            kernel[row, np.uint64(column)] = 0
-    if not has_bias:
-        # The first of them is freed, and takes up whatever the others do not balance.
-        box[LOWER, n_rows], box[UPPER, n_rows] = -np.inf, np.inf
+def _set_barriers(scratch: Array, row: int, coefficient: float, bound: float) -> None:
+    can_rise, can_fall = can_move(coefficient, bound)
+    scratch[_RISE_BARRIER, row] = 0.0 if can_rise else np.inf
+    scratch[_FALL_BARRIER, row] = 0.0 if can_fall else np.inf
 
 
 @jit(inline=True)
-def _set_barriers(scratch: Array, box: Matrix, row: int) -> None:
-    scratch[_RISE_BARRIER, row] = 0.0 if box[COEFFICIENTS, row] < box[UPPER, row] else np.inf
-    scratch[_FALL_BARRIER, row] = 0.0 if box[COEFFICIENTS, row] > box[LOWER, row] else np.inf
-
-
-@jit(inline=True)
-def _winner(values: Any, offsets: Any) -> int:
+def winner(values: Any, offsets: Any) -> int:
+    """Return the row of the greatest lane, given the first row of each lane's strip."""
     place = lowest_bit(bits(values == full_like(values, greatest(values))))
     return int(lane(offsets, place)) + place
 
 
 @jit(inline=True)
 def _move_and_find_riser(
-    scratch: Array, kernel: Array, riser: int, faller: int, step: float
+    scratch: Array, kernel: Array, length: int, risen: int, fallen: int, step: float
 ) -> int:
-    """Update the residuals after a step, and return the row with the largest that can rise."""
+    """Update the residuals by two lines of `kernel`. Return the largest that can rise."""
     size = kernel.shape[1]
     steps = full_like(load_strip(scratch, 0), step)
     best, offsets = full_like(steps, -np.inf), full_like(steps, 0.0)
-    for at in range(0, size, STRIP_BYTES // kernel.itemsize):
-        change = load_strip(kernel, faller * size + at) - load_strip(kernel, riser * size + at)
-        residuals = fma(steps, change, load_strip(scratch, RESIDUALS * size + at))
-        store(scratch, RESIDUALS * size + at, residuals)
+    for at in range(0, length, STRIP_BYTES // kernel.itemsize):
+        change = load_strip(kernel, fallen * size + at) - load_strip(kernel, risen * size + at)
+        residuals = fma(steps, change, load_strip(scratch, _RESIDUALS * size + at))
+        store(scratch, _RESIDUALS * size + at, residuals)
         residuals -= load_strip(scratch, _RISE_BARRIER * size + at)
         offsets = where(residuals > best, full_like(steps, at), offsets)
         best = maximum(residuals, best)
-    return _winner(best, offsets)
+    return winner(best, offsets)
 
 
 @jit(inline=True)
-def _find_faller(scratch: Array, kernel: Array, riser: int, flattest: float) -> tuple[int, float]:
+def _find_faller(
+    scratch: Array, kernel: Array, length: int, riser: int, line: int, flattest: float
+) -> tuple[int, float]:
     """Return the partner of greatest gain, and the greatest violation."""
     size = kernel.shape[1]
-    top = spread_item(scratch, RESIDUALS * size + riser)
+    top = spread_item(scratch, _RESIDUALS * size + riser)
     top -= spread_item(scratch, _RISE_BARRIER * size + riser)
-    own = spread_item(scratch, _DIAGONAL * size + riser)
+    own = spread_item(scratch, DIAGONAL * size + riser)
     best = violation = offsets = full_like(top, 0.0)
-    for at in range(0, size, STRIP_BYTES // kernel.itemsize):
-        slope = top - load_strip(scratch, RESIDUALS * size + at)
+    for at in range(0, length, STRIP_BYTES // kernel.itemsize):
+        slope = top - load_strip(scratch, _RESIDUALS * size + at)
         slope -= load_strip(scratch, _FALL_BARRIER * size + at)
-        curvature = own + load_strip(scratch, _DIAGONAL * size + at)
-        curvature = fma(full_like(top, -2.0), load_strip(kernel, riser * size + at), curvature)
+        curvature = own + load_strip(scratch, DIAGONAL * size + at)
+        curvature = fma(full_like(top, -2.0), load_strip(kernel, line * size + at), curvature)
         gain = slope * absolute(slope) / maximum(curvature, full_like(top, flattest))
         offsets = where(gain > best, full_like(top, at), offsets)
         best = maximum(gain, best)
         violation = maximum(slope, violation)
-    return _winner(best, offsets), greatest(violation) if greatest(best) > 0 else 0.0
-
-
-@jit(inline=True)
-def _move(scratch: Array, box: Matrix, riser: int, faller: int, step: float) -> float:
-    """Move two coefficients as far towards `step` as their bounds allow; return how far."""
-    rising, falling = box[COEFFICIENTS, riser], box[COEFFICIENTS, faller]
-    room_above, room_below = box[UPPER, riser] - rising, falling - box[LOWER, faller]
-    step = min(step, min(room_above, room_below))
-    # A coefficient that meets its bound must land on it exactly.
-    box[COEFFICIENTS, riser] = box[UPPER, riser] if step == room_above else rising + step
-    box[COEFFICIENTS, faller] = box[LOWER, faller] if step == room_below else falling - step
-    _set_barriers(scratch, box, riser)
-    _set_barriers(scratch, box, faller)
-    return step
+    return winner(best, offsets), greatest(violation) if greatest(best) > 0 else 0.0
 
 
 @jit(allocates=False)
 def optimise(
-    workspace: Workspace, dual: Dual, chosen: Indices, found: Survey, goal: float, max_steps: int
+    workspace: Any, dual: Dual, size: int, bias: float, goal: float, max_steps: int
 ) -> int:
-    """Improve the chosen rows until no violation among them exceeds `goal`; count the steps.
+    """Improve the first rows until no violation among them exceeds `goal`; count the steps.
 
-    The workspace holds their kernel values, with room for one more row. The residuals are
-    followed in its dtype, less a guess at the bias, so those that matter are small and precise.
+    The workspace has their kernel values. The residuals are followed in its dtype, less a
+    guess at the `bias`, so those that matter are small and precise.
     """
-    bias = (found.rise + found.fall) / 2 if dual.has_bias else 0.0
-    _, scratch, box = workspace
-    for place in range(len(chosen)):
-        row = chosen[place]
-        box[COEFFICIENTS, place] = dual.coefficients[row]
-        box[LOWER, place], box[UPPER, place] = dual.lower[row], dual.upper[row]
-        scratch[RESIDUALS, place] = dual.residuals[row] - bias
-        dual.residuals[row] -= scratch[RESIDUALS, place]
-    pad(workspace, len(chosen), dual.has_bias)
-    n_steps = take_steps(workspace, goal, max_steps)
-    for place in range(len(chosen)):
-        dual.coefficients[chosen[place]] = box[COEFFICIENTS, place]
-        dual.residuals[chosen[place]] += scratch[RESIDUALS, place]
-    return n_steps
+    kernel, scratch = workspace.kernel, workspace.scratch
+    coefficients, bounds, residuals = dual.coefficients, dual.bounds, dual.residuals
+    length, flattest = (size | (STRIP_BYTES // kernel.itemsize - 1)) + 1, 1e-30
+    for row in range(length):
+        if row < size:
+            scratch[_RESIDUALS, row] = residuals[row] - bias
+            residuals[row] -= scratch[_RESIDUALS, row]
+            flattest = max(flattest, 1e-14 * abs(scratch[DIAGONAL, row]))
+            _set_barriers(scratch, row, coefficients[row], bounds[row])
+        else:
+            scratch[_RESIDUALS, row] = scratch[DIAGONAL, row] = 0
+            # Without a bias, one spare row is free, and takes up what the rest do not balance.
+            barrier = np.inf if dual.has_bias | (row > size) else 0.0
+            scratch[_RISE_BARRIER, row] = scratch[_FALL_BARRIER, row] = barrier
 
-
-@jit(helper=True)
-def take_steps(workspace: Workspace, goal: float, max_steps: int) -> int:
-    """Improve the coefficients and follow the residuals, until `goal`; count the steps."""
-    kernel, scratch, box = workspace
-    flattest = 1e-30
-    for row in range(len(kernel)):
-        scratch[_DIAGONAL, row] = kernel[row, row]
-        flattest = max(flattest, 1e-14 * abs(kernel[row, row]))
-        _set_barriers(scratch, box, row)
     # With a literal 0, Numba would compile each helper once more for it.
     zero: Any = np.intp(0)
-    riser = faller = n_steps = zero
+    risen = fallen = n_steps = zero
     step = 0.0
     while True:
-        riser = _move_and_find_riser(scratch, kernel, riser, faller, step)
-        faller, violation = _find_faller(scratch, kernel, riser, flattest)
+        riser = _move_and_find_riser(scratch, kernel, length, risen, fallen, step)
+        risen = _line(workspace, riser)
+        faller, violation = _find_faller(scratch, kernel, length, riser, risen, flattest)
         if not violation > goal or n_steps == max_steps:
-            return n_steps
-        slope = np.float64(scratch[RESIDUALS, riser]) - scratch[RESIDUALS, faller]
-        curvature = np.float64(scratch[_DIAGONAL, riser]) + scratch[_DIAGONAL, faller]
-        curvature = max(curvature - 2.0 * kernel[riser, faller], flattest)
-        step = _move(scratch, box, riser, faller, slope / curvature)
+            break
+        fallen = _line(workspace, faller)
+        slope = np.float64(scratch[_RESIDUALS, riser]) - scratch[_RESIDUALS, faller]
+        curvature = np.float64(scratch[DIAGONAL, riser]) + scratch[DIAGONAL, faller]
+        step = slope / max(curvature - 2.0 * kernel[risen, faller], flattest)
+        above = max(bounds[riser], 0.0) - coefficients[riser] if riser < size else np.inf
+        below = coefficients[faller] - min(bounds[faller], 0.0) if faller < size else np.inf
+        step = min(step, min(above, below))
+        # A coefficient that meets its bound must land on it exactly.
+        if riser < size:
+            after = max(bounds[riser], 0.0) if step == above else coefficients[riser] + step
+            coefficients[riser] = after
+            _set_barriers(scratch, riser, after, bounds[riser])
+        if faller < size:
+            after = min(bounds[faller], 0.0) if step == below else coefficients[faller] - step
+            coefficients[faller] = after
+            _set_barriers(scratch, faller, after, bounds[faller])
         n_steps += 1
+    for row in range(size):
+        residuals[row] += scratch[_RESIDUALS, row]
+    return n_steps

@@ -15,23 +15,18 @@ from hornbook._estimator.labels import check_labels, require_two_classes
 from hornbook._estimator.parameters import CLASS_WEIGHT, FLAG, SEED, Rule, one_of, real, whole
 from hornbook._estimator.profile import Profile
 from hornbook._estimator.state import Field, Maybe, Numbers, Scalar, require
-from hornbook._numerics.kernel_sum import Sources
-from hornbook._numerics.rows import LocalRows
 from hornbook._runtime.arrays import Array, Matrix
-from hornbook._runtime.strips import STRIP64
-from hornbook._runtime.threads import blocks, parallel_map
 from hornbook.kernels import RBF, Kernel, Linear
 from hornbook.svm.machines import (
-    Expansion,
-    FunctionExpansion,
     Hyperplanes,
     Machine,
     SparseHyperplanes,
     SparseWeights,
+    decisions,
+    expansion,
 )
-from hornbook.svm.pairs import against_rest, pair_numbers
 from hornbook.svm.problem import Stopping
-from hornbook.svm.training import Training, expanded, numeric_gamma
+from hornbook.svm.training import Fit, Training, expanded, numeric_gamma
 
 
 class SVC(Classifier):
@@ -180,11 +175,20 @@ class SVC(Classifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the rows of X, each of whose costs is C times its weight."""
         training = self._prepare(X, y, sample_weight)
-        self._learn(training, thorough=True)
-        if self._sparse_weights is not None:
+        fit = self._solve(training, thorough=True)
+        self.support_, self.n_support_ = training.pairs.supporting(fit.coefficients)
+        self.dual_coef_ = fit.coefficients.take(self.support_, axis=1)
+        self.intercept_, self.n_iter_ = fit.intercepts, fit.n_steps
+        self.margin_, self.objective_, self.duality_gap_ = fit.margin, fit.objective, fit.gap
+        self._points = self._weights = self._sparse_weights = None
+        if isinstance(fit.weights, SparseWeights):
+            self._sparse_weights = fit.weights
             self.__dict__.pop("support_vectors_", None)
-        elif self._weights is not None:
-            self.support_vectors_ = training.X[self.support_]
+        elif fit.weights is not None:
+            self._weights, self.support_vectors_ = fit.weights, training.X[self.support_]
+        elif self.kernel != "precomputed":
+            self._points = training.points(self.support_)
+        self._build_machine()
         return self
 
     @fitted
@@ -209,20 +213,8 @@ class SVC(Classifier):
         raise AttributeError("coef_ is only available when using a linear kernel.")
 
     def _decide(self, X: Any, by_pair: bool) -> Array:
-        rows = LocalRows(check_features(self, X, reset=False), None, np.empty(0))
-        n_rows, n_classes = rows.shape[0], len(self.classes_)
-
-        def decide(part: slice) -> Array:
-            values = self._machine.values(rows.block(part).X)
-            values += self.intercept_[:, None]
-            if not np.isfinite(values).all():
-                raise ValueError("X holds values so large that the decision function overflows.")
-            if n_classes == 2:
-                return values[0]
-            return values.T if by_pair else against_rest(values, n_classes)
-
-        parts = blocks(n_rows, self._machine.cost(rows.n_cells / n_rows), multiple=STRIP64)
-        return np.concatenate(parallel_map(decide, parts))
+        X = check_features(self, X, reset=False)
+        return decisions(self._machine, self.intercept_[None], len(self.classes_), X, by_pair)[0]
 
     def _outputs(self, X: Array) -> Array:
         return self._decide(X, by_pair=False)
@@ -231,19 +223,21 @@ class SVC(Classifier):
         self, X: Array, y: Array, X_test: Array, settings: Sequence[Setting]
     ) -> Iterator[Array]:
         """Start each fit from the last that differs only in C, and stop at a gap of `tol`."""
-        chains: dict[str, tuple[SVC, Training]] = {}
-        for setting in settings:
-            others = {name: value for name, value in setting.items() if name != "C"}
-            key = repr(sorted(others.items()))
-            if key not in chains:
-                model = clone(self).set_params(**others)
-                model._check_parameters()
-                chains[key] = model, model._prepare(X, y, None)
-            model, training = chains[key]
-            model.C = setting.get("C", self.C)
+        chains: dict[str, list[int]] = {}
+        for number, setting in enumerate(settings):
+            chains.setdefault(repr(sorted({**setting, "C": None}.items())), []).append(number)
+        outputs = {}
+        for numbers in chains.values():
+            model = clone(self).set_params(**settings[numbers[0]])
             model._check_parameters()
-            model._learn(training, thorough=False)
-            yield model._outputs(X_test)
+            training, fits = model._prepare(X, y, None), []
+            for number in numbers:
+                model.C = settings[number].get("C", self.C)
+                model._check_parameters()
+                fits.append(model._solve(training, thorough=False))
+            queries = check_features(model, X_test, reset=False)
+            outputs.update(zip(numbers, training.outputs(fits, queries), strict=True))
+        return (outputs[number] for number in range(len(settings)))
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> Training:
         X = check_features(self, X, reset=True)
@@ -260,20 +254,9 @@ class SVC(Classifier):
             seed = seed.randint(1 << 30)
         return Training(X, labelled, kernel, bool(self.fit_intercept), seed)
 
-    def _learn(self, training: Training, thorough: bool) -> None:
+    def _solve(self, training: Training, thorough: bool) -> Fit:
         limit = None if self.max_iter < 0 else int(self.max_iter)
         fit = training.solve(float(self.C), Stopping(float(self.tol), limit, thorough))
-        self.support_, self.n_support_, self.dual_coef_ = fit.support, fit.counts, fit.coefficients
-        self.intercept_, self.n_iter_ = fit.intercepts, fit.n_steps
-        self.margin_, self.objective_, self.duality_gap_ = fit.margin, fit.objective, fit.gap
-        self._points = self._weights = self._sparse_weights = None
-        if isinstance(fit.weights, SparseWeights):
-            self._sparse_weights = fit.weights
-        elif fit.weights is not None:
-            self._weights = fit.weights
-        elif self.kernel != "precomputed":
-            self._points = training.X[fit.support].astype(np.float64, copy=False)
-        self._build_machine()
         if fit.gap > self.tol:
             warnings.warn(
                 f"SVC stopped at a duality gap of {fit.gap:.2g}, above tol={self.tol:g}. "
@@ -281,6 +264,7 @@ class SVC(Classifier):
                 ConvergenceWarning,
                 stacklevel=4,
             )
+        return fit
 
     def _restore(self) -> None:
         n_classes, counts = len(self.classes_), self.n_support_
@@ -314,14 +298,7 @@ class SVC(Classifier):
             self._machine = Hyperplanes(self._weights)
         else:
             self.support_vectors_ = np.empty((0, 0)) if self._points is None else self._points
-            sources = Sources(
-                self.support_ if self._points is None else np.ascontiguousarray(self._points),
-                np.ascontiguousarray(self.dual_coef_),
-                np.append(0, self.n_support_.cumsum()),
-                pair_numbers(len(self.classes_)),
-            )
-            if self._kernel is not None and self._points is not None:
-                self._machine = Expansion(self._kernel._formula(), sources)
-            else:
-                function: Any = None if self._points is None else self.kernel
-                self._machine = FunctionExpansion.of(function, sources)
+            kernel, points = self._kernel or self.kernel, self._points
+            if points is None:
+                kernel, points = "precomputed", self.support_
+            self._machine = expansion(kernel, points, self.dual_coef_, self.n_support_)

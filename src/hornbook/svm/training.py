@@ -1,6 +1,7 @@
 """From a table and a kernel to a model: choose a solver, solve every pair, join the results."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,19 +15,19 @@ from hornbook._runtime.threads import parallel_map
 from hornbook.kernels import Kernel, Linear, Polynomial
 from hornbook.svm import decomposition, linear, small_pairs
 from hornbook.svm.gram import Gram, formula_gram, function_gram, precomputed_gram
-from hornbook.svm.machines import SparseWeights
+from hornbook.svm.machines import Hyperplanes, Machine, SparseWeights, decisions, expansion
 from hornbook.svm.pairs import Pairs, Results, note
 from hornbook.svm.problem import Problem, Solution, Stopping
 
-_MANY_PAIRS = 64
+# For each small pair: some 15 ms.
+_SMALL_WORK = 40_000_000
 
 
 class Fit(NamedTuple):
     """The model for all pairs, laid out as `pairs` describes."""
 
-    support: Indices
-    counts: Indices
     coefficients: Matrix
+    """A column for every row of the table."""
     intercepts: Vector
     weights: Matrix | SparseWeights | None
     n_steps: Indices
@@ -39,7 +40,7 @@ class Training:
     """A table and a kernel, ready to be fitted at one C or at several in turn."""
 
     def __init__(self, X: Any, labelled: Labelled, kernel: Any, has_bias: bool, seed: int) -> None:
-        self.X, self.classes, self.seed = X, labelled.classes, seed
+        self.X, self.classes, self.kernel, self.seed = X, labelled.classes, kernel, seed
         self.pairs = Pairs(labelled, has_bias)
         self.gram = None if isinstance(kernel, Linear) else _gram(kernel, X)
         self.starts: dict[int, Solution] = {}
@@ -53,28 +54,32 @@ class Training:
         elif self.gram is None:
             weights = np.zeros((len(pairs), self.X.shape[1]))
 
-        is_small = pairs.most_rows <= small_pairs.MOST_ROWS and not sparse.issparse(self.X)
-        if is_small and cost < math.inf and stopping.max_steps is None:
+        if not sparse.issparse(self.X) and cost < math.inf and stopping.max_steps is None:
             if self.gram is None:
                 linear.solve_small(self.X, cost, stopping, results, weights)
             else:
-                small_pairs.solve(self.gram, cost, stopping, stopping.gap, results)
+                violation = stopping.gap * (0.7 if stopping.thorough else 30)
+                limits = small_pairs.Limits(stopping.gap, violation, _SMALL_WORK)
+                small_pairs.solve(self.gram, cost, limits, results)
 
         def solve_pair(pair: int) -> None:
             problem = pairs.problem(pair, cost)
             found = self._solve_pair(pair, problem, stopping)
             results.enter(pair, problem.rows, found.coefficients)
-            note(results.summaries[pair], found._replace(bias=found.intercept), found.n_steps)
+            note(
+                results.summaries[pair],
+                found._replace(bias=found.intercept),
+                found.gap,
+                found.n_steps,
+            )
             if weights is not None:
                 is_sparse = sparse.issparse(self.X)
                 weights[pair] = _sparse_row(found.weights) if is_sparse else found.weights
 
-        parallel_map(solve_pair, np.flatnonzero(results.gaps > stopping.gap).tolist())
-        support, largest_norm = results.support(), results.squared_norms.max()
+        parallel_map(solve_pair, results.above(stopping.gap).tolist())
+        largest_norm = results.squared_norms.max()
         return Fit(
-            support,
-            np.bincount(pairs.codes[support], minlength=pairs.n_classes),
-            results.coefficients.take(support, axis=1),
+            results.coefficients,
             results.intercepts.copy(),
             _by_feature(weights) if isinstance(weights, list) else weights,
             results.n_steps.astype(np.int64),
@@ -83,13 +88,28 @@ class Training:
             float(results.gaps.max()),
         )
 
+    def points(self, support: Indices) -> Array:
+        """Return what an `expansion` needs of some rows."""
+        is_precomputed = self.kernel == "precomputed"
+        return support if is_precomputed else self.X[support].astype(np.float64, copy=False)
+
+    def outputs(self, fits: Sequence[Fit], X: Array) -> Array:
+        """Return each dense fit's decision values for X, from one pass of kernel values."""
+        if self.gram is None:
+            machine: Machine = Hyperplanes(np.vstack([fit.weights for fit in fits]))
+        else:
+            coefficients = np.vstack([fit.coefficients for fit in fits])
+            support, counts = self.pairs.supporting(coefficients)
+            machine = expansion(self.kernel, self.points(support), coefficients[:, support], counts)
+        intercepts = np.array([fit.intercepts for fit in fits])
+        return decisions(machine, intercepts, len(self.classes), X, by_pair=False)
+
     def _solve_pair(self, pair: int, problem: Problem, stopping: Stopping) -> Solution:
         start = self.starts.get(pair)
         if self.gram is None:
             found = linear.solve(self.X, problem, stopping, start, self.seed)
         else:
-            many = len(self.pairs) >= _MANY_PAIRS and self.pairs.most_rows > small_pairs.MOST_ROWS
-            found = decomposition.solve(self.gram, problem, stopping, start, many)
+            found = decomposition.solve(self.gram, problem, stopping, start)
         if problem.is_hard and found.gap == math.inf:
             one, other = self.classes[[self.pairs.firsts[pair], self.pairs.seconds[pair]]].tolist()
             raise ValueError(

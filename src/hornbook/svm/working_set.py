@@ -12,36 +12,36 @@ import numpy as np
 
 from hornbook._runtime.arrays import Indices, Mask, Vector
 from hornbook._runtime.jit import jit
+from hornbook._runtime.scalars import pick
 
-BINS = 256
+_BINS = 256
 # Rows that are content now, but only just, may not be once the others have moved. So rows are
 # considered until they are this many violations behind the most eager.
 _REACH = 1.25
-_NEWCOMERS = 190
-# How far one round lowers the violation before the other rows are consulted.
-_ROUND_REDUCTION = 0.02
 
 
 class Dual(NamedTuple):
-    """The state of the dual problem: one item of each array for each of its `rows`."""
+    """The state of the dual problem: one item of each array for each of its `rows`.
+
+    The items change places, so that a working set is always at the front.
+    """
 
     rows: Indices
     coefficients: Vector
-    lower: Vector
-    upper: Vector
+    bounds: Vector
+    """A coefficient lies between zero and its row's cost times its sign."""
     residuals: Vector
     has_bias: bool
 
-    def part(self, chosen: Indices) -> "Dual":
-        """Return a copy of the chosen rows."""
-        return Dual(
-            self.rows[chosen],
-            self.coefficients[chosen],
-            self.lower[chosen],
-            self.upper[chosen],
-            self.residuals[chosen],
-            self.has_bias,
-        )
+    def front(self, size: int) -> "Dual":
+        """Return a view of the first items."""
+        return Dual._make([*(items[:size] for items in self[:-1]), self.has_bias])
+
+
+@jit(inline=True)
+def can_move(coefficient: float, bound: float) -> tuple[bool, bool]:
+    """Say whether a coefficient can rise, and whether it can fall."""
+    return (coefficient < bound) | (coefficient < 0), (coefficient > bound) | (coefficient > 0)
 
 
 class Survey(NamedTuple):
@@ -65,76 +65,56 @@ def survey(dual: Dual, free: Mask) -> Survey:
     # Without a bias, a residual must be compared with zero as well.
     rise = -np.inf if dual.has_bias else 0.0
     fall, n_free = -rise, 0
-    for row in range(len(dual.rows)):
-        can_rise = dual.coefficients[row] < dual.upper[row]
-        can_fall = dual.coefficients[row] > dual.lower[row]
-        rise = max(rise, dual.residuals[row] if can_rise else -np.inf)
-        fall = min(fall, dual.residuals[row] if can_fall else np.inf)
+    for row in range(len(free)):
+        can_rise, can_fall = can_move(dual.coefficients[row], dual.bounds[row])
+        rising = pick(can_rise, dual.residuals[row], -np.inf)
+        falling = pick(can_fall, dual.residuals[row], np.inf)
+        rise, fall = rising if rising > rise else rise, falling if falling < fall else fall
         free[row] = can_rise & can_fall
         n_free += can_rise & can_fall
     return Survey(rise, fall, n_free)
 
 
-@jit(inline=True)
-def ambition(found: Survey, target: float) -> tuple[int, float]:
-    """Return how many rows may join a round each way, and the violation at which it ends."""
-    goal = max(0.7 * target, _ROUND_REDUCTION * (found.rise - found.fall))
-    return max(_NEWCOMERS, found.n_free // 4), goal
+def choose(dual: Dual, found: Survey, kept: Mask, count: int) -> int:
+    """Bring the `kept` rows to the front, with up to `count` more that would move each way.
 
-
-@jit(inline=True)
-def _rank(dual: Dual, row: int, found: Survey, bins_per_unit: float) -> tuple[int, int]:
-    """Return the way a row would move, and its bin: 0 is most eager, `BINS` is content."""
-    residual = dual.residuals[row]
-    rising = found.rise - residual if dual.coefficients[row] < dual.upper[row] else np.inf
-    falling = residual - found.fall if dual.coefficients[row] > dual.lower[row] else np.inf
-    behind = min(rising, falling) * bins_per_unit
-    # Rounding up leaves the first bin to the most eager rows alone.
-    return int(falling < rising), int(np.ceil(behind)) if 0 <= behind < BINS else BINS
-
-
-class WorkingSet(NamedTuple):
-    """The dual's items, in an order that puts the `size` chosen ones first."""
-
-    order: Indices
-    rows: Indices
-    """The training row of each."""
-    size: int
-
-
-def choose(dual: Dual, found: Survey, kept: Mask, count: int) -> WorkingSet:
-    """Choose the `kept` rows, and up to `count` more that would move each way."""
-    listing, quotas = np.empty((2, len(kept)), np.intp), np.empty((2, BINS + 1), np.intp)
-    return WorkingSet(
-        listing[0], listing[1], list_chosen(dual, found, kept, count, quotas, listing)
-    )
+    Return how many that makes.
+    """
+    ranks, quotas = np.empty(len(dual.rows), np.uint16), np.zeros(2 * _BINS + 1, np.intp)
+    return _choose(dual, found, kept, count, ranks, quotas)
 
 
 @jit(allocates=False)
-def list_chosen(
-    dual: Dual, found: Survey, kept: Mask, count: int, quotas: Indices, listing: Indices
+def _choose(
+    dual: Dual, found: Survey, kept: Mask, count: int, ranks: Indices, quotas: Indices
 ) -> int:
-    """Do the work of `choose`, in the room given: `listing` gets the order and its rows."""
-    n_rows = len(dual.rows)
-    bins_per_unit = BINS / (_REACH * (found.rise - found.fall))
-    for place in range(BINS + 1):
-        quotas[0, place] = quotas[1, place] = 0
-    for row in range(n_rows):
-        quotas[_rank(dual, row, found, bins_per_unit)] += not kept[row]
-    for way in range(2):
-        left = count
-        for place in range(BINS):
-            quotas[way, place] = min(quotas[way, place], left)
-            left -= quotas[way, place]
-        quotas[way, BINS] = 0
+    """Rank rows in bins from the most eager on, risers then fallers; the rest come last."""
+    rows, coefficients, bounds, residuals, _ = dual
+    bins_per_unit = _BINS / (_REACH * (found.rise - found.fall))
+    for row in range(len(rows)):
+        can_rise, can_fall = can_move(coefficients[row], bounds[row])
+        rising = pick(can_rise, found.rise - residuals[row], np.inf)
+        falling = pick(can_fall, residuals[row] - found.fall, np.inf)
+        # Rounding up leaves the first bin to the most eager rows alone.
+        behind = np.ceil(pick(falling < rising, falling, rising) * bins_per_unit)
+        competes = (behind >= 0) & (behind < _BINS) & ~kept[row]
+        ranks[row] = pick(competes, behind + _BINS * (falling < rising), 2.0 * _BINS)
+    for row in range(len(rows)):
+        quotas[ranks[row]] += 1
+    left = quotas[2 * _BINS] = 0
+    for rank in range(2 * _BINS):
+        left = left if rank % _BINS else count
+        quotas[rank] = min(quotas[rank], left)
+        left -= quotas[rank]
 
-    n_chosen = 0
-    for row in range(n_rows):
-        rank = _rank(dual, row, found, bins_per_unit)
-        is_new = (quotas[rank] > 0) & (not kept[row])
-        quotas[rank] -= is_new
-        is_chosen = is_new | kept[row]
-        place = n_chosen if is_chosen else n_rows - 1 - (row - n_chosen)
-        listing[0, place], listing[1, place] = row, dual.rows[row]
-        n_chosen += is_chosen
-    return n_chosen
+    size = 0
+    for row in range(len(rows)):
+        if kept[row] | (quotas[ranks[row]] > 0):
+            quotas[ranks[row]] -= 1
+            rows[size], rows[row] = rows[row], rows[size]
+            coefficients[size], coefficients[row] = coefficients[row], coefficients[size]
+            bounds[size], bounds[row] = bounds[row], bounds[size]
+            residuals[size], residuals[row] = residuals[row], residuals[size]
+            kept[size], kept[row] = kept[row], kept[size]
+            size += 1
+    return size
