@@ -142,3 +142,9 @@ def test_a_frame_with_numbers_for_names_gets_predictions_equal_to_its_cells(labe
 def test_refusals_name_the_cause(y, options, cause):
     with pytest.raises(InputError, match=cause):
         compare(table()[0].assign(y=np.resize(y, 400)), "y", **options)
+
+
+def test_a_learners_error_names_the_tables_column():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    frame = pd.DataFrame({"size": X[:, 0], "vast": 1e300 * X[:, 1], "y": X[:, 0] > 0})
+    assert "column 'vast'" in compare(frame, "y", learners="naive_bayes,tree")["naive_bayes"].error

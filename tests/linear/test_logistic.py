@@ -8,6 +8,8 @@ from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbook import LogisticRegression
+from hornbook._numerics.rows import LocalRows
+from hornbook.linear._log_loss import Bend, LogLoss
 from tests.reference import linear as naive
 from tests.support import assert_path_equals_separate_fits, two_blobs
 
@@ -111,6 +113,39 @@ def test_two_timestamps_do_not_end_a_fit_without_a_hessian_early(options, monkey
     best = LogisticRegression(**options).fit(X, y).objective_
     monkeypatch.setattr("hornbook.linear._schedule.LARGEST_HESSIAN", 0)
     assert LogisticRegression(**options).fit(X, y).objective_ == pytest.approx(best, rel=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(30, 100), (100, 350)])
+def test_the_lasso_ends_on_wide_data_whose_columns_repeat(shape):
+    X, y = problem(*shape, 2, density=1, seed=shape[0])
+    X = np.tile(X > 1, 2).astype(float)
+    assert_optimal(LogisticRegression(l1_ratio=1).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_first_hessian_that_leaves_rows_out_changes_no_optimum(n_classes):
+    X, y = problem(1500, 400, n_classes, density=1)
+    weights = np.where(np.arange(1500) < 100, 1, 50)
+    X[100:, -20:] = 0  # Only the lightest rows hold these columns.
+    X[:, :-20] += X[:, :1]
+    model = LogisticRegression().fit(X, y, weights)
+    assert_optimal(model, X.repeat(weights, axis=0), y.repeat(weights))
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("n_classes", [2, 3, 12])
+def test_the_hessian_equals_its_definition(n_classes, fit_intercept):
+    X, y = problem(5000, 6, n_classes)
+    weights, origin = default_rng(1).random(5000), X[0] if fit_intercept else None
+    loss = LogLoss(LocalRows(X, y.astype(np.int32), weights), n_classes, origin)
+    point = loss.at(parameters := default_rng(2).normal(size=loss.shape), Bend.FULL)
+
+    rows = np.column_stack([X - X[0] * fit_intercept, np.full(5000, fit_intercept)])
+    chances = np.exp(naive.log_probabilities(rows[:, :-1], parameters[:, :-1], parameters[:, -1]))
+    chances = chances[:, -len(parameters) :]
+    bends = chances[:, :, None] * (np.eye(len(parameters)) - chances[:, None])
+    expected = np.einsum("n,nab,ni,nj->aibj", weights, bends, rows, rows, optimize=True)
+    assert_allclose(loss.hessian(point), expected.reshape(parameters.size, -1), atol=1e-9)
 
 
 def test_unscaled_data_converges_with_the_defaults():

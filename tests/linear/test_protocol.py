@@ -59,7 +59,7 @@ def test_threads_change_no_bit(model, form):
     assert_same_for_any_thread_count(model, form(X), y, X[:100])
 
 
-@pytest.mark.parametrize("n_columns", [1, 3, 4, 21])
+@pytest.mark.parametrize("n_columns", [1, 3, 8, 21])
 def test_a_row_does_not_depend_on_its_batch(model, n_columns):
     X, y = table(301, n_columns)
     model.fit(X, y)
@@ -137,7 +137,7 @@ def test_values_too_large_to_square_are_refused(model):
 @pytest.mark.parametrize("unpenalised", [LinearRegression(), LogisticRegression(C=np.inf)])
 def test_values_too_small_to_square_are_refused_where_they_count(unpenalised):
     X, y = table()
-    with pytest.raises(ValueError, match=r"Column 2 .* underflow"):
+    with pytest.raises(ValueError, match=r"Column 'x2' .* underflow"):
         unpenalised.fit(X * [1, 1, 1e-200, 1], y)
 
 

@@ -92,6 +92,21 @@ def test_wide_data_with_repeated_rows_and_a_timestamp():
     assert_allclose(model.predict(X), y, atol=1e-10)
 
 
+@pytest.mark.parametrize("unit", [1, 1e3, 1e7])
+@pytest.mark.parametrize("alpha", [1e-8, 1e-2, 1e3])
+def test_wide_ridge_keeps_its_digits_with_offsets_repeats_and_units(alpha, unit):
+    X, y = problem(12, 50)
+    X, y = np.round(X * 64) / 64, np.round(np.column_stack([y, X[:, 0]]) * 64) / 64
+    X[:, 7] *= unit
+    X[3] = X[2]
+    weights = np.arange(12.0) % 4
+    model = Ridge(alpha).fit(X + 2.0**30, y + 2.0**30, weights)
+    padded = [np.pad(part, [(0, 40)] + [(0, 0)] * (part.ndim - 1)) for part in (X, y, weights)]
+    tall = Ridge(alpha).fit(*padded)
+    assert_allclose(model.coef_, tall.coef_, atol=1e-6 * np.abs(tall.coef_).max())
+    assert_allclose(model.predict(X + 2.0**30) - 2.0**30, tall.predict(X), atol=1e-3)
+
+
 def test_columns_of_very_different_units():
     random = default_rng(0)
     X = np.column_stack([random.normal(5e6, 1e6, 100), random.integers(0, 2, 100)])

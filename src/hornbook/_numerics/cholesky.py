@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from hornbook._runtime.arrays import Array, Matrix, Vector
+from hornbook._runtime.arrays import Array, Matrix, Vector, ratio
 
 
 class Cholesky(NamedTuple):
@@ -32,8 +32,7 @@ def unit_diagonal(matrix: Matrix, overwrite: bool = False) -> tuple[Matrix, Vect
 
     A zero on the diagonal stays, with a scale of zero.
     """
-    norms = np.sqrt(np.maximum(matrix.diagonal(), 0.0))
-    scale = np.divide(1.0, norms, out=np.zeros(len(norms)), where=norms > 0)
+    scale = ratio(1.0, np.sqrt(np.maximum(matrix.diagonal(), 0.0)))
     scaled = np.multiply(matrix, scale, out=matrix if overwrite else None)
     scaled *= scale[:, None]
     return scaled.T, scale

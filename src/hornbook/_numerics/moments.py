@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbook._numerics.rows import Block, LocalRows
-from hornbook._runtime.arrays import Array, Index, Indices, Matrix, Vector, frozen
+from hornbook._runtime.arrays import Array, Index, Indices, Matrix, Vector, frozen, ratio
 from hornbook._runtime.jit import jit
 
 MERGE_COST = 16
@@ -32,7 +32,7 @@ class Moments(NamedTuple):
     @property
     def variance(self) -> Matrix:
         """The scatter for each unit of weight."""
-        return _ratio(self.scatter, self.weight)
+        return ratio(self.scatter, self.weight)
 
     def pooled(self) -> "Moments":
         """Return the moments of all the groups together, as one group."""
@@ -40,7 +40,7 @@ class Moments(NamedTuple):
         anchor = np.take_along_axis(self.mean, self.weight.argmax(axis=0, keepdims=True), axis=0)
         with np.errstate(over="ignore", invalid="ignore"):
             gaps = np.where(self.weight > 0, self.mean - anchor, 0.0)
-            shift = _ratio((self.weight * gaps).sum(axis=0), weight)
+            shift = ratio((self.weight * gaps).sum(axis=0), weight)
             scatter = self.scatter + self.weight * (gaps - shift) ** 2
             return Moments(weight, anchor + shift, scatter.sum(axis=0, keepdims=True))
 
@@ -69,19 +69,15 @@ def block_moments(block: Block, n_groups: int) -> Moments:
 def merge_moments(first: Moments, second: Moments) -> Moments:
     """Return the moments of two sets of rows together, group by group."""
     weight = first.weight + second.weight
-    share = _ratio(second.weight, weight)
+    share = ratio(second.weight, weight)
     with np.errstate(over="ignore", invalid="ignore"):
         gap = second.mean - first.mean
         # Stepping from the heavier side keeps a light, distant part from costing digits.
         mean = np.where(
-            share <= 0.5, first.mean + share * gap, second.mean - _ratio(first.weight, weight) * gap
+            share <= 0.5, first.mean + share * gap, second.mean - ratio(first.weight, weight) * gap
         )
         between = first.weight * share * gap * gap
         return Moments(weight, mean, first.scatter + second.scatter + between)
-
-
-def _ratio(amount: Array, weight: Matrix) -> Matrix:
-    return np.divide(amount, weight, out=np.zeros(weight.shape), where=weight > 0)
 
 
 @jit

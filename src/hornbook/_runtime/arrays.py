@@ -31,7 +31,8 @@ def aligned_empty(size: int, dtype: DTypeLike) -> Array:
     """Return a flat array that starts on a cache line, so no vector load straddles two."""
     n_bytes = size * np.dtype(dtype).itemsize
     raw = np.empty(n_bytes + 64, np.uint8)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64  # Quicker than `raw.ctypes`.
+    # Several times quicker than `raw.ctypes.data`.
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % 64
     return raw[start : start + n_bytes].view(dtype)
 
 
@@ -40,3 +41,8 @@ def aligned_zeros(*shape: int) -> Array:
     zeros = aligned_empty(math.prod(shape), np.float64)
     zeros.fill(0.0)
     return zeros.reshape(shape)
+
+
+def ratio(top: ArrayLike, bottom: Array) -> Array:
+    """Return ``top / bottom`` in the shape of `bottom`, and zero where that is not positive."""
+    return np.divide(top, bottom, out=np.zeros(bottom.shape), where=bottom > 0)

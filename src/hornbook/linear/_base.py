@@ -45,8 +45,8 @@ class LinearModel(Estimator):
         for column in np.flatnonzero((sample > 0) & (sample < 1e-150)):
             if np.abs(X[:, column]).max() < 1e-150:
                 raise ValueError(
-                    f"Column {column} holds only values whose squares underflow: "
-                    "rescale it to magnitudes above 1e-150."
+                    f"Column {self._feature_names()[column]!r} holds only values whose squares "
+                    "underflow: rescale it to magnitudes above 1e-150."
                 )
 
     def _scores(self, X: Any, slopes: Matrix, intercepts: Vector) -> Matrix:

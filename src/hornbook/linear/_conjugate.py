@@ -12,7 +12,7 @@ from scipy.linalg.blas import daxpy
 
 from hornbook._numerics.products import column_sums
 from hornbook._numerics.rows import Block, RowSource
-from hornbook._runtime.arrays import Matrix, Vector
+from hornbook._runtime.arrays import Matrix, Vector, ratio
 from hornbook.linear._least_squares import LeastSquares
 from hornbook.linear._passes import Centre, find_origin, gram_times, no_centre, require_finite
 
@@ -58,30 +58,26 @@ def _descend(
     max_iter: int,
 ) -> tuple[Matrix, int, float]:
     """Return the slopes, the number of steps, and the share of `cross` left unmet."""
-    unit_free = _ratio(np.ones(len(diagonal)), diagonal + alpha)
+    unit_free = ratio(1.0, diagonal + alpha)
     # Without a penalty, scaling the columns would change which solution has the least norm.
     direction = cross * (unit_free if alpha else 1.0)
     slopes, unmet = np.zeros(cross.shape), cross.copy()
     size, initial = np.vecdot(unmet, direction), np.vecdot(unmet, unmet * unit_free)
-    left = _ratio(initial, initial)
+    left = ratio(initial, initial)
     n_iter = 0
     while n_iter < max_iter and left.max() > tol**2:
         product, _ = gram_times(rows, centre, direction)
         if alpha:
             product += alpha * direction
-        lengths = _ratio(size, np.vecdot(direction, product)) * (left > tol**2)
+        lengths = ratio(size, np.vecdot(direction, product)) * (left > tol**2)
         for target, length in enumerate(lengths):
             daxpy(direction[target], slopes[target], a=length)
             daxpy(product[target], unmet[target], a=-length)
         scaled = unmet * unit_free
         remainder = np.vecdot(unmet, scaled)
         size, previous = remainder if alpha else np.vecdot(unmet, unmet), size
-        direction *= _ratio(size, previous)[:, None]
+        direction *= ratio(size, previous)[:, None]
         direction += scaled if alpha else unmet
-        left = _ratio(remainder, initial)
+        left = ratio(remainder, initial)
         n_iter += 1
     return slopes, max(n_iter, 1), float(np.sqrt(left.max()))
-
-
-def _ratio(top: Vector, bottom: Vector) -> Vector:
-    return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)

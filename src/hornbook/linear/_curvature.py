@@ -5,14 +5,13 @@ corrects it by the change that the step made in the gradient (L-BFGS), so that o
 measurement serves several steps.
 """
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg.blas import daxpy
 
 from hornbook._numerics.cholesky import damped_cholesky
-from hornbook._runtime.arrays import Array, Matrix, Vector
+from hornbook._runtime.arrays import Array, Matrix, Vector, ratio
 from hornbook._runtime.jit import jit
 from hornbook.linear._log_loss import Bend, LogLoss, Point
 
@@ -26,10 +25,9 @@ class Curvature:
         self._balanced = balanced and loss.n_classes > 2
         # Steps are remembered for as long as they are cheap beside a pass over the rows.
         room = loss.nanoseconds(Bend.NONE) / (8 * measured.parameters.size)
-        self._steps, self._changes = np.empty(
-            (2, min(max(5, int(room)), 20), math.prod(loss.shape))
-        )
-        self._agreements = np.empty(len(self._steps))
+        n_kept = min(max(5, int(room)), 20)
+        self._steps, self._changes = np.empty((2, n_kept, measured.parameters.size))
+        self._agreements = np.empty(n_kept)
         self._n_learnt = 0
         self.damping = 1e-13
         self.remeasure(measured)
@@ -125,7 +123,7 @@ def _diagonal_inverse(loss: LogLoss, moments: Array, ridge: float) -> Callable[[
     means = sums / totals[:, None]
     means[:, -1] = 0.0
     diagonal = np.maximum(squares - sums * means, 1e-12 * squares) + ridge
-    scale = np.divide(1.0, diagonal, out=np.zeros(diagonal.shape), where=diagonal > 0)
+    scale = ratio(1.0, diagonal)
     scale[:, -1] = 0.0
     scaled_means = means * scale
     mean_weights = 1 / totals + np.vecdot(means, scaled_means)

@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 from hornbook._numerics.cholesky import unit_diagonal
 from hornbook._numerics.rows import Block, RowSource
 from hornbook._numerics.sparse import SparseRows
-from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, ratio
 from hornbook.linear._passes import Centre, gram_times
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -93,7 +93,7 @@ def _factor_by_qr(rows: RowSource, centre: Centre, alpha: float, noise: Vector) 
     width = rows.shape[1]
     triangle = rows.reduce(_block_triangle, _stacked, centre, summary_size=2 * width**2)
     triangle = _stacked(triangle, np.sqrt(alpha) * np.eye(width))
-    scale = np.divide(1.0, noise, out=np.zeros(width), where=noise > 0)
+    scale = ratio(1.0, noise)
     triangle, order = linalg.qr(triangle * scale, mode="r", pivoting=True)
     return _split(triangle, order, int((np.abs(triangle.diagonal()) > 1).sum()), scale)
 

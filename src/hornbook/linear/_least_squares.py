@@ -6,17 +6,18 @@ the residual sum loses those of a near-perfect fit. Where either matters, they a
 by refinement on residuals in extended precision, at one pass a step.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from hornbook._numerics.gram import scatter
-from hornbook._numerics.rows import RowSource
+from hornbook._numerics.rows import LocalRows, RowSource
 from hornbook._runtime.arrays import Matrix, Vector
 from hornbook.linear._factor import EPSILON, Factor, factor_rows
 from hornbook.linear._passes import Centre, no_centre, require_finite
 from hornbook.linear._residuals import residual_sums
+from hornbook.linear._row_space import RowProducts
 
 _MOST_REFINEMENTS = 8
 
@@ -72,6 +73,28 @@ def solve_directly(
         if near_perfect or factor.condition > tolerable:
             fit = _refined(rows, fit, spread, alpha, fit_intercept)
         yield _of_least_norm(fit, spread)
+
+
+def solve_wide(
+    rows: LocalRows, fit_intercept: bool, alphas: Sequence[float], precision: float
+) -> list[LeastSquares] | None:
+    """Solve dense rows in their own span; None if that would take too large a copy."""
+    products = RowProducts.of(rows.X, rows.weights, fit_intercept)
+    fits = {
+        alpha: LeastSquares(*model, n_iter=1)
+        for alpha in alphas
+        if alpha and (model := products.ridge(np.asarray(rows.y), alpha))
+    }
+    if rest := [alpha for alpha in alphas if alpha not in fits]:
+        if not (space := products.space()):
+            return None
+        square = rows._replace(X=space.coordinates)
+        for alpha, fit in zip(
+            rest, solve_directly(square, fit_intercept, rest, precision), strict=True
+        ):
+            slopes, intercepts = space.expand(fit.slopes, fit.intercepts)
+            fits[alpha] = fit._replace(slopes=slopes, intercepts=intercepts)
+    return [fits[alpha] for alpha in alphas]
 
 
 def _refined(

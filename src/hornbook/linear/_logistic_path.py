@@ -136,7 +136,8 @@ def _descend_on_few_columns(
             return end._replace(point=point, n_iter=n_iter, converged=converged)
         if rough:
             chosen = _columns_in_use(point)
-            rough = n_willing > chosen.sum() / 20
+            # A copy of a column in use stays willing, but gains nothing by joining.
+            rough = n_willing > chosen.sum() / 20 and (end is None or end.n_iter > 0)
         n_joining = min(max(1, n_willing), max(16, int(chosen.sum())))
         chosen[np.argpartition(urge, -n_joining)[-n_joining:]] = True
 

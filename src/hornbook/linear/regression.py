@@ -28,8 +28,7 @@ from hornbook._runtime.threads import blocks, parallel_map
 from hornbook.linear._base import LinearModel
 from hornbook.linear._conjugate import solve_iteratively
 from hornbook.linear._factor import Factor
-from hornbook.linear._least_squares import LeastSquares, Spread, solve_directly
-from hornbook.linear._row_space import RowProducts
+from hornbook.linear._least_squares import LeastSquares, Spread, solve_directly, solve_wide
 from hornbook.linear.summary import (
     PENALISED,
     TOO_WIDE,
@@ -123,7 +122,7 @@ class _LeastSquaresModel(MultiOutputMixin, Regressor, LinearModel):
             if (
                 isinstance(rows, LocalRows)
                 and not issparse(X)
-                and (fits := _solve_wide(rows, self.fit_intercept, alphas, precision))
+                and (fits := solve_wide(rows, self.fit_intercept, alphas, precision))
             ):
                 return fits
             max_iter = self.max_iter or 10_000
@@ -155,27 +154,6 @@ class _LeastSquaresModel(MultiOutputMixin, Regressor, LinearModel):
         values = with_intercept(self.fit_intercept, self._intercepts[index], self._slopes[index])
         unknown = np.full(len(terms), np.nan)
         return Summary(type(self).__name__, terms, np.array(values), unknown, level, {}, reason)
-
-
-def _solve_wide(
-    rows: LocalRows, fit_intercept: bool, alphas: Sequence[float], precision: float
-) -> list[LeastSquares] | None:
-    """Solve in the span of the rows; None if that would take too large a copy."""
-    products, fits = RowProducts.of(rows.X, rows.weights, fit_intercept), []
-    for alpha in alphas:
-        if not (alpha and (found := products.ridge(np.asarray(rows.y), alpha))):
-            break
-        fits.append(LeastSquares(*found, n_iter=1))
-    else:
-        return fits
-    if not (space := products.space()):
-        return None
-    rest = solve_directly(
-        rows._replace(X=space.coordinates), fit_intercept, alphas[len(fits) :], precision
-    )
-    for fit in rest:
-        fits.append(LeastSquares(*space.expand(fit.slopes, fit.intercepts), fit.n_iter, fit.spread))
-    return fits
 
 
 def _groups(alphas: Vector, n_columns: int) -> Iterator[tuple[float, Indices]]:

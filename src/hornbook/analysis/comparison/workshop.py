@@ -1,7 +1,9 @@
 """Single fits. Each fold is encoded on its own training rows, once for all learners."""
 
+import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -74,13 +76,15 @@ class Workshop:
         estimator = learner.build({}, data.encoding.categorical)
         if y.min() == y.max():
             return [self.guess(data.train, len(data.test))] * len(settings)
-        path = estimator._tuning_path(data.X, y, data.X_test, settings)
-        return [self.for_all_classes(estimator, y, outputs) for outputs in path]
+        with _naming_columns(data.encoding):
+            path = estimator._tuning_path(data.X, y, data.X_test, settings)
+            return [self.for_all_classes(estimator, y, outputs) for outputs in path]
 
     def fit(self, learner: Learner, setting: Setting, data: Encoded) -> Estimator:
         """Return the learner fitted to the training rows."""
         estimator = learner.build(setting, data.encoding.categorical)
-        return estimator.fit(data.X, self.problem.y[data.train])
+        with _naming_columns(data.encoding):
+            return estimator.fit(data.X, self.problem.y[data.train])
 
     def guess(self, train: Indices, n_rows: int) -> Array:
         """Return the baseline's outputs: the best that ignores every column."""
@@ -113,3 +117,15 @@ class Workshop:
 def gives_margins(estimator: Estimator) -> bool:
     """Tell whether its outputs are decision values, which still have to become probabilities."""
     return hasattr(estimator, "decision_function") and not hasattr(estimator, "predict_proba")
+
+
+@contextmanager
+def _naming_columns(encoding: Encoding) -> Iterator[None]:
+    """Put the table's names in a learner's error: given a bare matrix, it says 'x0' and so on."""
+    try:
+        yield
+    except ValueError as error:
+        named = re.sub(r"'x(\d+)'", lambda found: repr(encoding.names[int(found[1])]), str(error))
+        if named == str(error):
+            raise
+        raise ValueError(named) from None
