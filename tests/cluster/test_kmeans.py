@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from hornbook import KMeans, KMedians
 from hornbook._estimator.state import StateError
-from hornbook.cluster._centres import means
+from hornbook.cluster._centres import mapped, searches
 from tests.reference import centres as naive
 from tests.support import assert_same_for_any_thread_count, reloaded
 
@@ -24,15 +24,22 @@ both = pytest.mark.parametrize("Model", [KMeans, KMedians])
 may_stop_short = pytest.mark.filterwarnings("ignore:.*stopped after max_iter")
 POWER = {KMeans: 2, KMedians: 1}
 
-# Rows, columns and centres that reach the plain search, one lower bound, one for each centre,
-# and the search among a row's rival centres alone.
+# Rows, columns and centres for each search: in float64; screened; and past the screen's room,
+# with one lower bound, with one for each centre, and among a row's rival centres alone.
 SHAPES = {
     "plain": (300, 3, 5),
+    "screened": (3_000, 7, 9),
     "narrow": (30_000, 3, 21),
     "wide": (2_500, 60, 18),
     "many": (1_200, 50, 35),
 }
-shapes = pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
+
+
+@pytest.fixture(params=SHAPES)
+def shape(request, monkeypatch):
+    if request.param != "screened":
+        monkeypatch.setattr(searches, "_MOST_PACKED_BYTES", 0)
+    return SHAPES[request.param]
 
 
 def blobs(n_rows, n_columns, n_centres, seed=0, spread=3):
@@ -72,7 +79,6 @@ def test_scikit_learn_checks(estimator, check):
 
 
 @may_stop_short
-@shapes
 @pytest.mark.parametrize("kind", KINDS[:-1])
 @both
 def test_follows_naive_lloyd_step_for_step(Model, kind, shape):
@@ -88,7 +94,6 @@ def test_follows_naive_lloyd_step_for_step(Model, kind, shape):
     assert path[-1][2] == pytest.approx(model.inertia_, rel=1e-8)
 
 
-@shapes
 @pytest.mark.parametrize("kind", KINDS)
 @both
 def test_labels_are_the_nearest_centres_in_any_batch(Model, kind, shape):
@@ -104,8 +109,23 @@ def test_labels_are_the_nearest_centres_in_any_batch(Model, kind, shape):
     assert (np.diff(model.inertia_history_) <= 0).all()
 
 
+@pytest.mark.parametrize("n_columns", [1, 4, 19, 700])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("far", [1, 1e3, 1e30])
+def test_rows_all_but_midway_between_centres_get_the_exact_label(n_columns, dtype, far):
+    random = default_rng(0)
+    centres = random.normal(size=(9, n_columns))
+    centres[-1] *= far
+    one, other = random.integers(8, size=(2, 100_000 // n_columns + 200))
+    lean = 0.5 + random.normal(size=(len(one), 1)) * 10.0 ** random.uniform(-9, -3, (len(one), 1))
+    X = (lean * centres[one] + (1 - lean) * centres[other]).astype(dtype)
+    model = KMeans(9, init=centres).fit(centres)
+    expected = naive.costs(X, model.cluster_centers_, 2).argmin(axis=1)
+    for form in (X, np.asfortranarray(X), X.repeat(2, axis=1)[:, ::2]):
+        assert_array_equal(model.predict(form), expected)
+
+
 @may_stop_short
-@shapes
 def test_a_wild_row_that_leaves_a_cluster_leaves_no_rounding_behind(shape):
     n_rows, n_columns, k = shape
     X = awkward("outlier", n_rows, n_columns)
@@ -127,7 +147,6 @@ def test_light_rows_keep_their_mean_when_the_heavy_ones_leave_their_cluster(n_ro
 
 
 @may_stop_short
-@shapes
 @pytest.mark.parametrize("kind", ["smooth", "ties"])
 @both
 def test_weights_equal_repeated_rows(Model, kind, shape):
@@ -178,7 +197,6 @@ def test_threads_change_nothing(Model):
 
 
 @both
-@shapes
 def test_the_form_of_the_input_changes_nothing(Model, shape):
     X = blobs(*shape).astype(np.float32)
     locked = X.astype(float)
@@ -197,22 +215,22 @@ def test_a_mapped_file_too_long_for_bounds_gives_the_same_fit_in_little_memory(
 ):
     X = np.asfortranarray(blobs(500_000, 16, 5))
     np.save(tmp_path / "rows.npy", X)
-    mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
+    file = np.load(tmp_path / "rows.npy", mmap_mode="r")
     model = KMeans(6, max_iter=5, random_state=0, n_jobs=1)
     labels, centres = model.fit(X).labels_, model.cluster_centers_
-    monkeypatch.setattr(means, "_MAPPED_BOUNDS_BYTES", 0)
-    model.fit(mapped[:100_000])
+    monkeypatch.setattr(mapped, "MOST_BYTES", 0)
+    model.fit(file[:100_000])
     tracemalloc.start()
-    model.fit(mapped)
+    model.fit(file)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 3
+    assert mapped.spare_bytes(model.labels_) == 0, "the labels are in private memory"
     assert_array_equal(model.labels_, labels)
     assert_allclose(model.cluster_centers_, centres, atol=1e-12)
 
 
 @both
-@shapes
 def test_empty_clusters_are_relocated_or_dropped(Model, shape):
     X, k = blobs(*shape), shape[2]
     start = np.vstack([X[:2], np.full((k - 2, shape[1]), 1e3)])
@@ -309,6 +327,19 @@ def test_medians_are_taken_column_by_column():
     assert KMedians(1).fit([[1, 5], [2, 90], [3, 7]]).cluster_centers_.tolist() == [[2, 7]]
 
 
+@may_stop_short
+def test_medians_that_start_to_move_at_different_steps_follow_naive_lloyd():
+    random = default_rng(0)
+    smooth = random.uniform(size=(900, 1))
+    flags = (smooth + random.normal(0, 0.1, (900, 12)) > np.linspace(0.3, 1.3, 12)) / 64
+    X = np.hstack([smooth, flags])
+    start = X[smooth[:, 0].argsort()[:5]]
+    for n_steps, (centres, labels, _) in enumerate(naive.lloyd(X, start, 25, 1)[1:], 1):
+        model = KMedians(5, init=start, max_iter=n_steps, tol=0).fit(X)
+        assert_array_equal(model.cluster_centers_, centres)
+        assert_array_equal(model.labels_, labels)
+
+
 def test_medians_join_by_manhattan_distance():
     X = [[0, 0]] * 3 + [[5, 2]] * 3 + [[3, 0]]
     assert KMedians(2, init=[[0, 0], [5, 2]]).fit_predict(X).tolist() == [0, 0, 0, 1, 1, 1, 0]
@@ -335,14 +366,16 @@ def test_bad_input_is_named(settings, scale, message):
 
 
 @both
-@shapes
 @pytest.mark.parametrize(("cell", "message"), [(np.nan, "NaN at row 77"), (-np.inf, "infinity")])
-def test_prediction_names_a_cell_that_is_not_finite(Model, shape, cell, message):
+def test_every_method_names_a_cell_that_is_not_finite(Model, shape, cell, message):
     X = blobs(*shape)
     model = Model(shape[2], random_state=0).fit(X[:200])
     X[77, 1] = cell
-    with pytest.raises(ValueError, match=message):
-        model.predict(X)
+    given = Model(shape[2], init=X[: shape[2]])
+    weights = np.arange(len(X)) != 77
+    for use in (model.predict, model.transform, model.fit, lambda X: given.fit(X, None, weights)):
+        with pytest.raises(ValueError, match=message):
+            use(X)
 
 
 @both

@@ -1,4 +1,8 @@
-"""Turns a square of rows into float32 columns in registers, instead of cell by cell."""
+"""Turns rows into columns in registers, instead of cell by cell.
+
+Shuffles are cheap only within each 16 bytes of a register. So the loads put 16 bytes' worth
+of columns from several rows side by side, and the shuffles transpose those small squares.
+"""
 
 from typing import Any
 
@@ -6,61 +10,85 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from hornbook._runtime.simd import Lanes, address, operation, repeated, shuffled
+from hornbook._runtime.simd import Lanes, address, load_item, operation, repeated, shuffled
 
-SIDE = 8
-_ITEMS, _SINGLES, _DOUBLES = range(SIDE), Lanes(types.float32, SIDE), Lanes(types.float64, SIDE)
+SQUARE_BYTES = 16
 
 
-def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
-    """Interleave the first half of the rows with the second: three times over, that transposes."""
-    half = SIDE // 2
-    low = [item // 2 + SIDE * (item % 2) for item in _ITEMS]
-    high = [pick + half for pick in low]
-    for _ in range(SIDE.bit_length() - 1):
-        pairs = zip(rows[:half], rows[half:], strict=True)
+def _joined(builder: Any, parts: list[Any]) -> Any:
+    while len(parts) > 1:
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [shuffled(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+    return parts[0]
+
+
+def _squares_transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """Interleave the first half of the rows with the second: repeated, that transposes."""
+    side, count = len(rows), rows[0].type.count
+    low = [at - at % side + at % side // 2 + count * (at % 2) for at in range(count)]
+    high = [pick + side // 2 for pick in low]
+    for _ in range(side.bit_length() - 1):
+        pairs = zip(rows[: side // 2], rows[side // 2 :], strict=True)
         rows = [shuffled(builder, a, b, picks) for a, b in pairs for picks in (low, high)]
     return rows
 
 
 @intrinsic
-def load_centred(_: Any, X: Any, rows: Any, column: Any, origin: Any, scale: Any) -> Any:
-    """Return ``(X[rows] - origin) * scale`` for `SIDE` rows and as many columns from `column` on.
+def transpose_rows(
+    _: Any,
+    cells: Any,
+    starts: Any,
+    first: Any,
+    scale: Any,
+    shift: Any,
+    out: Any,
+    at: Any,
+    stride: Any,
+) -> Any:
+    """Write the columns of ``row * scale + shift`` to `out`, `stride` apart from offset `at` on.
 
-    The arithmetic is float64, and the result is a tuple of rows rounded to float32.
+    The rows are as many as a register of `out` has lanes. They begin in `cells` at
+    ``starts[first:]``, whose last repeats if need be. They are as long as `shift`, which in
+    `out` must make at least `SQUARE_BYTES`. The arithmetic is in the dtype of `cells`.
     """
-    result = types.UniTuple(_SINGLES, SIDE)
+    written, side = Lanes(out.dtype), 8 * SQUARE_BYTES // out.dtype.bitwidth
+    piece = Lanes(cells.dtype, side)
 
-    def emit(context: Any, builder: Any, *values: Any) -> Any:
-        data, listed, first, middle, factor = values
+    def emit(context: Any, builder: Any, *values: Any) -> None:
+        data, listed, head, factor, added, target, offset, step = values
+        index = offset.type
 
-        def read(kind: Any, array: Any, at: Any) -> Any:
-            place = address(context, builder, kind, array, at, Lanes(kind.dtype, SIDE))
-            return builder.load(place, align=1)
+        def read(array_type: Any, array: Any, place: Any) -> Any:
+            return builder.load(address(context, builder, array_type, array, place, piece), align=1)
 
-        doubles = context.get_value_type(_DOUBLES)
-        factors = repeated(builder, factor, SIDE)
-        centre, numbers = read(origin, middle, first), read(rows, listed, first.type(0))
-        width = builder.extract_value(context.make_array(X)(context, builder, data).shape, 1)
-        square = []
-        for item in _ITEMS:
-            row = builder.sext(builder.extract_element(numbers, first.type(item)), first.type)
-            cells = read(X, data, builder.add(builder.mul(row, width), first))
-            cells = cells if X.dtype == types.float64 else builder.fpext(cells, doubles)
-            scaled = builder.fmul(builder.fsub(cells, centre), factors)
-            square.append(builder.fptrunc(scaled, context.get_value_type(_SINGLES)))
-        return context.make_tuple(builder, result, square)
+        def within(place: Any, size: Any, length: int) -> Any:
+            last = builder.sub(size, index(length))
+            return builder.select(builder.icmp_signed("<", place, last), place, last)
 
-    return operation(result(X, rows, types.intp, origin, types.float64), emit)
+        def transpose_from(column: Any) -> None:
+            shifts = _joined(builder, [read(shift, added, column)] * (written.count // side))
+            squares = []
+            for first in range(side):
+                pieces = [read(cells, data, builder.add(row, column)) for row in rows[first::side]]
+                moved = builder.fmul(_joined(builder, pieces), factors, flags=["contract"])
+                moved = builder.fadd(moved, shifts, flags=["contract"])
+                squares.append(resize(moved, context.get_value_type(written)))
+            for inner, lanes in enumerate(_squares_transposed(builder, squares)):
+                place = builder.add(offset, builder.mul(builder.add(column, index(inner)), step))
+                builder.store(
+                    lanes, address(context, builder, out, target, place, written), align=1
+                )
 
+        resize = builder.fpext if out.dtype == types.float64 else builder.fptrunc
+        factors = repeated(builder, factor, written.count)
+        n_rows = context.make_array(starts)(context, builder, listed).nitems
+        places = [within(builder.add(head, index(row)), n_rows, 1) for row in range(written.count)]
+        rows = [load_item(context, builder, starts, listed, place) for place in places]
+        n_columns = context.make_array(shift)(context, builder, added).nitems
+        with cgutils.for_range_slice(builder, index(0), n_columns, index(side)) as (start, _):
+            transpose_from(within(start, n_columns, side))  # The last square overlaps another.
 
-@intrinsic
-def store_transposed(_: Any, array: Any, at: Any, stride: Any, rows: Any) -> Any:
-    """Write the columns of a tuple of `SIDE` rows, `stride` apart from the flat offset `at` on."""
-
-    def emit(context: Any, builder: Any, data: Any, offset: Any, step: Any, square: Any) -> None:
-        for column in _transposed(builder, cgutils.unpack_tuple(builder, square, SIDE)):
-            builder.store(column, address(context, builder, array, data, offset, _SINGLES), align=1)
-            offset = builder.add(offset, step)
-
-    return operation(types.void(array, types.intp, types.intp, rows), emit)
+    signature = types.void(
+        cells, starts, types.intp, cells.dtype, shift, out, types.intp, types.intp
+    )
+    return operation(signature, emit)

@@ -134,7 +134,7 @@ def _svms() -> None:
 
 
 def _centres() -> None:
-    for X in _tables(_SMALL, (30_000, 4), (4000, 128)):
+    for X in _tables(_SMALL, (30_000, 12), (4000, 128)):
         for learner in (hornbook.KMeans, hornbook.KMedians):
             # Whole numbers tie, and ties call for the exact kernels.
             _rehearse(learner(40, max_iter=3, random_state=0), X.round()).score(X)

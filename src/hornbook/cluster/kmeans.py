@@ -1,7 +1,8 @@
 """k-means and k-medians: k centres, and each row in the cluster of the nearest."""
 
+import operator
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,11 +21,10 @@ from hornbook._estimator.on_dask import Collection, is_dask
 from hornbook._estimator.parameters import ARRAY, SEED, Rule, one_of, real, whole
 from hornbook._estimator.profile import Profile
 from hornbook._estimator.state import Field, Numbers, Record, Scalar, require
-from hornbook._numerics.moments import Moments, block_moments, merge_moments
 from hornbook._numerics.rows import Block, LocalRows, RowSource
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook.cluster._centres.lloyd import Partition, Solution, lloyd
-from hornbook.cluster._centres.means import BlockMeans, mean_partition, rows_of
+from hornbook.cluster._centres.means import Means, label_and_count, mean_partition, rows_of
 from hornbook.cluster._centres.medians import Medians
 from hornbook.cluster._centres.nearest import (
     MANHATTAN,
@@ -36,6 +36,7 @@ from hornbook.cluster._centres.nearest import (
 from hornbook.cluster._centres.sampling import sample_size, stand_in
 from hornbook.cluster._centres.screening import label_and_measure, label_rows
 from hornbook.cluster._centres.seeding import Seeder, local_search
+from hornbook.cluster._centres.tally import NO_LABELS, count, variation_in
 from hornbook.cluster.variation import Variation
 
 _VARIATION: dict[str, Field] = {
@@ -91,29 +92,27 @@ class _Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
     @fitting
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres. `y` is ignored."""
-        X = check_features(self, X, reset=True)
+        X = check_features(self, X, reset=True, scan=callable(self.init))
         weights = weights_or_ones(check_weights(sample_weight, len(X)), len(X))
-        best, labels = self._best_run(X, self._partition(X, weights))
+        try:
+            best, labels = self._best_run(X, self._partition(X, weights))
+        except ValueError:  # A search shows up any row that is not finite.
+            refuse_non_finite(self, X)
+            raise
         self.labels_ = label_rows(self._metric, X, best.centres) if labels is None else labels
         rows = rows_of(X, weights, self.n_clusters)._replace(y=self.labels_)
-        self._adopt(best, rows.reduce(block_moments, merge_moments, len(best.centres)))
+        self._adopt(best, rows.reduce(_count_labelled, operator.iadd, best.centres))
         return self
 
     @fitted
     def predict(self, X: Any) -> Indices:
         """Return each row's nearest centre, the first of them on a tie."""
-        X = check_features(self, X, reset=False, scan=False)
-        try:
-            return label_rows(self._metric, X, self.cluster_centers_)
-        except ValueError:
-            refuse_non_finite(self, X)
-            raise
+        return self._measured(label_rows, X)
 
     @fitted
     def transform(self, X: Any) -> Matrix:
         """Return each row's distance from each centre."""
-        X = check_features(self, X, reset=False)
-        return all_distances(self._metric, X, self.cluster_centers_)
+        return self._measured(all_distances, X)
 
     @fitted
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -128,6 +127,14 @@ class _Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
             weights = weights_or_ones(check_weights(sample_weight, len(X)), len(X))
             rows = rows_of(X, weights, self.n_clusters_)
         return -rows.reduce(_block_cost, float.__add__, self._metric, self.cluster_centers_)
+
+    def _measured(self, measure: Callable[[Metric, Array, Matrix], Array], X: Any) -> Array:
+        X = check_features(self, X, reset=False, scan=False)
+        try:
+            return measure(self._metric, X, self.cluster_centers_)
+        except ValueError:
+            refuse_non_finite(self, X)
+            raise
 
     def _partition(self, X: Array, weights: Vector) -> Partition:
         raise NotImplementedError
@@ -149,15 +156,15 @@ class _Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         assert best is not None
         return best, labels
 
-    def _adopt(self, best: Solution, clusters: Moments) -> None:
+    def _adopt(self, best: Solution, tally: Matrix) -> None:
         self.cluster_centers_, self.inertia_history_ = best.centres, np.array(best.costs)
-        self.variation_ = Variation.of(clusters)
+        self.variation_ = variation_in(tally, best.centres)
         self._restore()
         self._warn_if_short(best)
 
     def _starts(self, X: Any, partition: Partition) -> Iterator[Matrix]:
         """Yield the starting centres of each run."""
-        count, n_runs = self.n_clusters, self.n_init
+        k, n_runs = self.n_clusters, self.n_init
         if not (isinstance(self.init, str) or callable(self.init)):
             yield self._checked_start(self.init)
             return
@@ -166,12 +173,12 @@ class _Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         if callable(self.init):
             state = check_random_state(self.random_state)
             for _ in range(n_runs):
-                yield self._checked_start(self.init(X, count, random_state=state))
+                yield self._checked_start(self.init(X, k, random_state=state))
             return
 
         random, rows = _generator(self.random_state), partition.rows
-        if is_large := rows.shape[0] > 2 * sample_size(rows.shape[1], count):
-            X, weights = stand_in(rows, self._metric, count, random)
+        if is_large := rows.shape[0] > 2 * sample_size(rows.shape[1], k):
+            X, weights = stand_in(rows, self._metric, k, random)
         else:  # So few rows are their own sample.
             X, _, weights, *_ = rows.thinned(1)
         if is_large or not isinstance(rows, LocalRows):
@@ -179,11 +186,11 @@ class _Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         seeder = Seeder(self._metric, X, weights, random, partition.panels)
         for _ in range(n_runs):
             if self.init == "random":
-                yield seeder.random_rows(count)
+                yield seeder.random_rows(k)
             elif self.init == "k-means++":
-                yield seeder.plus_plus(count)
+                yield seeder.plus_plus(k)
             else:
-                yield local_search(partition, seeder, count)
+                yield local_search(partition, seeder, k)
 
     def _checked_start(self, centres: Any) -> Matrix:
         start: Matrix = check_array(
@@ -285,8 +292,10 @@ class KMeans(_Centres):
         return mean_partition(X, weights, self.n_clusters)
 
     def _fit_collection(self, data: Collection) -> Self:
-        best, _ = self._best_run(data.X, BlockMeans(data.rows))
-        self._adopt(best, data.rows.reduce(_block_clusters, merge_moments, best.centres))
+        best, _ = self._best_run(data.X, Means(data.rows))
+        self._adopt(
+            best, data.rows.reduce(label_and_count, operator.iadd, best.centres, best.centres)
+        )
         self.__dict__.pop("labels_", None)  # An earlier fit's would travel with the model.
         self.labels_ = self.predict(data.X)
         return self
@@ -323,13 +332,13 @@ def _generator(seed: int | np.random.RandomState | None) -> np.random.Generator:
 
 def _check_range(X: Array, cost: float) -> None:
     """Refuse values whose squares float64 cannot hold: all distances would look alike."""
-    refuse_overflow(cost)
+    refuse_overflow(cost < np.inf)
     if cost < 1e-290 and 0 < max(float(X.max()), -float(X.min())) < 1e-140:
         raise ValueError("The distances in X underflow float64. Rescale X first.")
 
 
-def _block_clusters(block: Block, centres: Matrix) -> Moments:
-    return block_moments(block._replace(y=label_rows(SQUARED, block.X, centres)), len(centres))
+def _count_labelled(block: Block, centres: Matrix) -> Matrix:
+    return count(block.X, block.weights, NO_LABELS, block.y.copy(), centres)
 
 
 def _block_cost(block: Block, metric: Metric, centres: Matrix) -> float:

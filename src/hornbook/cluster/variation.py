@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from hornbook._numerics.moments import Moments
-from hornbook._runtime.arrays import Vector
+from hornbook._runtime.arrays import Matrix, Vector
 
 
 class Variation(NamedTuple):
@@ -19,11 +21,16 @@ class Variation(NamedTuple):
     """Each cluster's part of the total weight."""
 
     @classmethod
+    def of_clusters(cls, sizes: Vector, means: Matrix, within: Vector) -> "Variation":
+        """Add up the clusters' own variation. The `means` may be taken from any origin."""
+        shares = sizes / sizes.sum()
+        occupied = shares > 0
+        gaps = means[occupied] - means[shares.argmax()]
+        gaps -= shares[occupied] @ gaps
+        between = float(shares[occupied] @ np.einsum("ij,ij->i", gaps, gaps))
+        return cls(float(shares @ within) + between, within, between, shares)
+
+    @classmethod
     def of(cls, clusters: Moments) -> "Variation":
         """Split the variation of rows whose moments are grouped by cluster."""
-        overall = clusters.pooled()
-        shares = clusters.weight[:, 0] / overall.weight[0, 0]
-        occupied = shares > 0
-        apart = ((clusters.mean[occupied] - overall.mean) ** 2).sum(axis=1)
-        total, between = float(overall.variance.sum()), float(shares[occupied] @ apart)
-        return cls(total, clusters.variance.sum(axis=1), between, shares)
+        return cls.of_clusters(clusters.weight[:, 0], clusters.mean, clusters.variance.sum(axis=1))

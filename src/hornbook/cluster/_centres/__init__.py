@@ -2,6 +2,8 @@
 
 - `lloyd`: the loop, over any partition of the rows.
 - `means`, `medians`: the partitions, which label the rows and propose better centres.
-- `nearest`: a row's nearest centre, exactly. `screening` and `bounds` find it sooner.
+- `tally`: the sums from which means, costs and variation follow.
+- `nearest`: a row's nearest centre, exactly. `screening` and `bounds` find it sooner, and
+  `searches` chooses among the three. `packing` lays the rows out for them.
 - `seeding`, `sampling`: where the centres start.
 """

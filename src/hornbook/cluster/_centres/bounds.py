@@ -16,8 +16,10 @@ from hornbook._numerics.tile import rounding_slack
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, aligned_empty
 from hornbook._runtime.jit import jit
 from hornbook._runtime.prefetch import CACHE_LINE_BYTES, prefetch
-from hornbook._runtime.simd import LANES32, bits, fma, load, lowest_bit, splat, total
+from hornbook._runtime.shuffles import compress
+from hornbook._runtime.simd import LANES32, bits, count_bits, fma, load, splat, store, total
 from hornbook._runtime.strips import STRIP_BYTES, full_like, load_strip, strip_width
+from hornbook.cluster._centres.nearest import Nearest
 
 _MARGIN = 2.0**-21
 GROW, SHRINK = np.float32(1 + _MARGIN), np.float32(1 - _MARGIN)
@@ -26,18 +28,22 @@ TINY, HUGE = 1e-37, 1e38
 
 # Up to this many centres, the screen measures them all sooner than a few can be picked out.
 _FEW_CENTRES = 32
+# A coming row is fetched in this many shares, one with each distance, so that the two overlap.
+_SHARES = STRIP_BYTES // CACHE_LINE_BYTES or 1
+_PLACES = np.arange(LANES32, dtype=np.int32)
+_NO_BOUNDS = np.empty(0, np.float32), np.empty((0, 1), np.float32)
 
 
-@jit(inline=True)
-def _rounded_up(distance: Any) -> Any:
-    """Return a float32 that is safely above a distance."""
-    return np.float32(distance * (1 + _MARGIN) + TINY)
+def _rounded_up(distances: Vector) -> Array:
+    return (distances * (1 + _MARGIN) + TINY).astype(np.float32)
 
 
-@jit(inline=True)
-def _rounded_down(distance: float) -> Any:
-    """Return a float32 that is safely below a distance; zero if that is NaN."""
-    return np.float32(min(distance, HUGE) * (1 - _MARGIN) if distance > TINY else 0.0)
+def _rounded_down(distances: Vector) -> Array:
+    return (np.minimum(distances, HUGE) * (1 - _MARGIN) - TINY).astype(np.float32)
+
+
+def _lengths(vectors: Matrix) -> Vector:
+    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
 
 
 class Bounds(NamedTuple):
@@ -48,31 +54,17 @@ class Bounds(NamedTuple):
     lower: Array
 
     @classmethod
-    def unknown(cls, n_rows: int, n_lower: int = 1) -> "Bounds":
-        """Return room for the bounds of `n_rows` rows."""
-        upper, lower = np.empty(n_rows, np.float32), np.empty((n_rows, n_lower), np.float32)
-        return cls(np.empty(n_rows, np.int32), upper, lower)
+    def none(cls, labels: Indices) -> "Bounds":
+        """Return labels alone."""
+        return cls(labels, *_NO_BOUNDS)
 
-    def part(self, start: int, n_rows: int) -> "Bounds":
-        """Return a view of some consecutive rows."""
-        rows = slice(start, start + n_rows)
-        return Bounds(self.labels[rows], self.upper[rows], self.lower[rows])
-
-    def set_exactly(self, rows: Indices, labels: Indices, least: Vector, second: Vector) -> None:
-        """Record the `rows`' labels, and their distances from the two nearest centres."""
-        self.labels[rows] = labels
-        _set_exactly(self, rows, least, second)
-
-
-@jit(allocates=False)
-def _set_exactly(bounds: Bounds, rows: Indices, least: Vector, second: Vector) -> None:
-    _, upper, lower = bounds
-    for place, row in enumerate(rows):
-        upper[row] = _rounded_up(least[place])
-        for centre in range(lower.shape[1]):
-            lower[row, centre] = _rounded_down(second[place])
-        if lower.shape[1] > 1:
-            lower[row, bounds.labels[row]] = _rounded_down(least[place])
+    def set_exactly(self, rows: Indices, found: Nearest) -> None:
+        """Record what an exact search for some `rows` found."""
+        least = np.sqrt(found.least)
+        self.labels[rows], self.upper[rows] = found.labels, _rounded_up(least)
+        self.lower[rows] = _rounded_down(np.sqrt(found.second))[:, None]
+        if self.lower.shape[1] > 1:
+            self.lower[rows, found.labels] = _rounded_down(least)
 
 
 class _Copies(NamedTuple):
@@ -89,9 +81,9 @@ class _Copies(NamedTuple):
         copies = _padded_zeros(n_centres, n_columns, dtype)
         copies[:, :n_columns] = centres
         underflow = math.sqrt(n_columns * np.finfo(copies.dtype).tiny)
-        blur = 2 * _lengths(copies[:, :n_columns] - centres) + underflow
+        blur = 2 * _lengths(copies[:, :n_columns] - centres) + underflow + TINY
         n_additions = copies.shape[1] // strip_width(dtype) + 6  # In a lane, then across lanes.
-        return cls(copies, blur, rounding_slack(n_additions, dtype))
+        return cls(copies, blur, rounding_slack(n_additions, dtype) + _MARGIN)
 
 
 class Move(NamedTuple):
@@ -99,14 +91,22 @@ class Move(NamedTuple):
 
     drift: Array
     """A bound on how far each has moved."""
+    leeway: Array
+    """A guess at the next drift. Fetching a row costs as much as many distances, so while it is
+    at hand it is measured against the next step's rivals too."""
     copies: _Copies | None
     """For measuring a row against just its rival centres, where that pays."""
 
     @classmethod
-    def of(cls, before: Matrix, after: Matrix, bounds: Bounds, dtype: DTypeLike) -> "Move":
-        """Measure a step."""
-        copies = _Copies.of(after, dtype) if bounds.lower.shape[1] > _FEW_CENTRES else None
-        return cls(_rounded_up(_lengths(after - before)), copies)
+    def of(
+        cls, before: Matrix, after: Matrix, last: "Move | None", n_lower: int, dtype: DTypeLike
+    ) -> "Move":
+        """Measure a step, for rows that keep `n_lower` lower bounds."""
+        drift = _rounded_up(_lengths(after - before))
+        if n_lower <= _FEW_CENTRES:
+            return cls(drift, drift, None)
+        pace = min(1.0, float(drift.sum() / last.drift.sum())) if last else 0.0
+        return cls(drift, np.minimum(drift, HUGE) * pace, _Copies.of(after, dtype))
 
 
 def _padded_zeros(n_rows: int, n_columns: int, dtype: DTypeLike) -> Array:
@@ -115,18 +115,16 @@ def _padded_zeros(n_rows: int, n_columns: int, dtype: DTypeLike) -> Array:
     return zeros.reshape(n_rows, -1)
 
 
-def _lengths(vectors: Matrix) -> Vector:
-    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-
-
 def doubtful_rows(X: Array, move: Move, bounds: Bounds) -> Indices:
     """Carry the bounds over to the moved centres, and return the rows that need a search."""
-    rows = np.empty(len(X), np.int32)
+    rows = np.empty(len(X), np.intp)
     carry = _carry_one if bounds.lower.shape[1] == 1 else _carry_each
     rows = rows[: carry(move.drift, bounds, rows)]
     if move.copies is None:
         return rows
-    return rows[: _settle(X, move.copies, bounds, rows, _padded_zeros(1, X.shape[1], X.dtype)[0])]
+    values, n_centres = _padded_zeros(1, X.shape[1], X.dtype)[0], len(move.drift)
+    scratch = values, np.empty(n_centres + LANES32, np.int32), np.empty(n_centres)
+    return rows[: _settle(X, move.copies, move.leeway, bounds, rows, scratch)]
 
 
 @jit(allocates=False)
@@ -165,72 +163,71 @@ def _carry_each(drift: Array, bounds: Bounds, doubtful: Indices) -> int:
 
 
 @jit(inline=True)
-def prefetch_row(X: Array, row: int) -> None:
-    """Start to fetch a row of a C-ordered matrix."""
-    for column in range(0, X.shape[1], CACHE_LINE_BYTES // X.itemsize):
-        prefetch(X, row * X.shape[1] + column)
-    prefetch(X, (row + 1) * X.shape[1] - 1)
-
-
-@jit(inline=True)
-def _squared_distance(values: Array, copies: Array, centre: int) -> Any:
-    squares = full_like(load_strip(values, 0), 0)
-    for at in range(0, copies.shape[1], STRIP_BYTES // copies.itemsize):
-        gaps = load_strip(values, at) - load_strip(copies, centre * copies.shape[1] + at)
-        squares = fma(gaps, gaps, squares)
-    return total(squares)
-
-
-@jit(inline=True)
 def _bracket(squared_distance: float, copies: _Copies, centre: int) -> tuple[Any, Any]:
     """Return a lower and an upper bound on a distance that was measured from a centre's copy."""
     distance = math.sqrt(squared_distance)
     error = copies.slack * distance + copies.blur[centre]
-    return _rounded_down(distance - error), _rounded_up(distance + error)
+    # A square that overflowed says nothing, and makes the difference NaN.
+    low = distance - error if distance - error < HUGE else 0.0
+    return np.float32(low), np.float32(distance + error)
 
 
 @jit(inline=True)
-def _list_rivals(lower: Array, row: int, reach: Any, rivals: Indices) -> int:
-    n_centres, n_rivals = lower.shape[1], 0
-    n_whole = n_centres - n_centres % LANES32
-    for first in range(0, n_whole, LANES32):
-        flags = bits(load(lower, row * n_centres + first) <= splat(reach))
-        while flags:
-            rivals[np.uint64(n_rivals)] = first + lowest_bit(flags)
-            n_rivals += 1
-            flags &= flags - 1
-    for centre in range(n_whole, n_centres):
-        rivals[np.uint64(n_rivals)] = centre
-        n_rivals += lower[row, centre] <= reach
-    return n_rivals
+def _squared_distance(values: Array, copies: Array, centre: int, X: Array, ahead: int) -> Any:
+    """Measure a row from a centre's copy. Meanwhile fetch a share of a row, from cell `ahead`."""
+    squares = full_like(load_strip(values, 0), 0)
+    for at in range(0, len(values), STRIP_BYTES // values.itemsize):
+        gaps = load_strip(values, at) - load_strip(copies, centre * len(values) + at)
+        squares = fma(gaps, gaps, squares)
+        prefetch(X, ahead + at // _SHARES)
+    return total(squares)
 
 
-@jit
-def _settle(X: Array, copies: _Copies, bounds: Bounds, doubtful: Indices, values: Array) -> int:
+@jit(allocates=False)
+def _settle(
+    X: Array,
+    copies: _Copies,
+    leeway: Array,
+    bounds: Bounds,
+    doubtful: Indices,
+    scratch: tuple[Array, Indices, Vector],
+) -> int:
     """Label the rows whose centre has few rivals by measuring just those. Keep the rest listed."""
     labels, upper, lower = bounds
-    centres = copies.centres
-    rivals, squares = np.empty(len(centres), np.intp), np.empty(len(centres))
-    n_doubtful = 0
+    values, rivals, squares = scratch
+    centres, n_centres, n_columns = copies.centres, lower.shape[1], X.shape[1]
+    n_doubtful, share = 0, len(values) // _SHARES
     for place in range(len(doubtful)):
         row = doubtful[place]
-        label = labels[row]
-        for column in range(X.shape[1]):
+        label = np.int64(labels[row])
+        ahead = doubtful[min(place + 2, len(doubtful) - 1)] * n_columns
+        for column in range(n_columns):
             values[column] = X[np.uint64(row), column]
-        prefetch_row(X, doubtful[min(place + 2, len(doubtful) - 1)])
-        floor, reach = _bracket(_squared_distance(values, centres, label), copies, label)
+        own = _squared_distance(values, centres, label, X, ahead)
+        floor, reach = _bracket(np.float64(own), copies, label)
         lower[row, label] = np.inf
-        n_rivals = _list_rivals(lower, row, reach, rivals)
+        n_rivals, limit = 0, splat(reach + leeway[label])
+        for start in range(0, n_centres, LANES32):
+            first = min(start, n_centres - LANES32)  # The last register overlaps another.
+            flags = bits(load(lower, row * n_centres + first) <= limit + load(leeway, first))
+            flags >>= start - first
+            store(rivals, n_rivals, compress(load(_PLACES, 0) + splat(np.int32(start)), flags))
+            n_rivals += count_bits(flags)
         lower[row, label] = floor
         # Past this many, it is quicker for the screen to measure all the centres.
-        is_settled = n_rivals <= len(centres) // 3 + 4 and reach < np.inf
-        for rival in range(n_rivals if is_settled else 0):
-            squares[rival] = _squared_distance(values, centres, rivals[rival])
-        for rival in range(n_rivals if is_settled else 0):
-            low, high = _bracket(squares[rival], copies, rivals[rival])
-            lower[row, rivals[rival]] = low
+        is_settled = n_rivals <= n_centres // 3 + 4 and reach < np.inf
+        n_rivals *= is_settled
+        for rival in range(n_rivals):
+            at = ahead + min(rival + 1, _SHARES - 1) * share
+            squares[rival] = _squared_distance(values, centres, np.int64(rivals[rival]), X, at)
+        for at in range((n_rivals + 1) * share, n_columns, CACHE_LINE_BYTES // X.itemsize):
+            prefetch(X, ahead + at)
+        for rival in range(n_rivals):
+            centre = np.int64(rivals[rival])
+            low, high = _bracket(squares[rival], copies, centre)
+            lower[row, centre] = low
             if high < floor:
-                labels[row], floor, reach = rivals[rival], low, high
+                labels[row], floor, reach = centre, low, high
             elif low <= reach:
                 is_settled = False
         upper[row] = reach

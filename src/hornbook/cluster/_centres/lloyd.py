@@ -48,6 +48,8 @@ class Solution(NamedTuple):
 
     centres: Matrix
     sizes: Vector
+    next_centres: Matrix
+    """Where another step would put them."""
     costs: list[float]
     """At the start, and after each step."""
     converged: bool
@@ -75,7 +77,7 @@ def lloyd(
         has_stalled = len(costs) > 1 and costs[-2] - costs[-1] <= tol * costs[-1]
         converged = stands_still or (has_stalled and not relocated)
         if converged or len(costs) > max_steps:
-            return Solution(centres, step.sizes, costs, converged)
+            return Solution(centres, step.sizes, better, costs, converged)
         centres = better
 
 

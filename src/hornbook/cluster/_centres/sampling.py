@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbook._numerics.rows import Block, RowSource
-from hornbook._runtime.arrays import Indices, Matrix, Vector
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook.cluster._centres.nearest import Metric
 from hornbook.cluster._centres.screening import label_and_measure
 from hornbook.cluster._centres.seeding import Seeder
@@ -23,7 +23,7 @@ from hornbook.cluster._centres.seeding import Seeder
 class Sample(NamedTuple):
     """Rows and their weights."""
 
-    X: Matrix
+    X: Array
     weights: Vector
 
 
@@ -83,7 +83,7 @@ def _draw(
     bar = leaders.priorities.min() if len(leaders.rows) > size else 0.0
     passed = leaders.priorities > bar
     parts = rows.reduce(_rows_in, operator.add, leaders.rows[passed])
-    X, weights = (np.concatenate(field, dtype=np.float64) for field in zip(*parts, strict=True))
+    X, weights = (np.concatenate(field) for field in zip(*parts, strict=True))
     return Sample(X, weights * np.maximum(1, bar / leaders.importances[passed]))
 
 

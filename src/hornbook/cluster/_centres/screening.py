@@ -1,169 +1,203 @@
 """Exact nearest centres at the speed of float32, for Euclidean distance.
 
-Squared distances in dot form, on centred and scaled float32 copies, have a known error. So
-they give each row an upper bound on its distance from the likeliest centre, and lower bounds
-on the others. Where those do not overlap the label is proved. The few other rows, and all
-those that overflow, go to the exact search.
+In a frame around the rows, ``|x - c|² = |x|² + (|c|² - 2 x·c)``, and only the second part,
+the total, differs between centres. In float32 it is off by at most ``slack (2|x||c| + |c|²)``.
+Where the two least totals are further apart than that allows, the label is proved. The few
+other rows, and all those that overflow, go to the exact search.
 """
 
-import math
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.products import middle
-from hornbook._numerics.tile import Product, empty_panels, pack, rounding_slack
+from hornbook._numerics.tile import Product, empty_panels, rounding_slack
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
-from hornbook._runtime.simd import bits, fma, maximum, minimum, sqrt, store
+from hornbook._runtime.prefetch import CACHE_LINE_BYTES, prefetch
+from hornbook._runtime.simd import LANES32, bits, fma, lowest_bit, maximum, minimum, sqrt, store
 from hornbook._runtime.strips import STRIP32, full_like, load_strip, spread
 from hornbook._runtime.threads import blocks, parallel_map
-from hornbook._runtime.transpose import SIDE, load_centred, store_transposed
-from hornbook.cluster._centres.bounds import GROW, HUGE, SHRINK, TINY, Bounds, prefetch_row
-from hornbook.cluster._centres.nearest import (
-    SQUARED,
-    Metric,
-    Nearest,
-    nearest,
-    refuse_overflow,
-    two_least,
-)
+from hornbook.cluster._centres.bounds import GROW, HUGE, SHRINK, TINY, Bounds
+from hornbook.cluster._centres.mapped import room_for_labels
+from hornbook.cluster._centres.nearest import SQUARED, Metric, nearest_to, two_least
+from hornbook.cluster._centres.packing import Frame, Source, pack_panel
 
-# Covers whatever underflows in float32, once the centres are scaled to about 1.
+# Covers whatever underflows in float32, once the rows are scaled to about 1.
 _UNDERFLOW = 1e-30
-_PREFETCHED_COLUMNS = 64
+# With more columns the slack would pass 1/32, which `_error` relies on.
+_MOST_COLUMNS = 400_000
+_PREFETCHED_BYTES = 512
 # The rows of `found`, which has a column for each lane. A bound for each centre may follow.
-_LABEL, _CENTRE_NORM, _UPPER, _LOWER = range(4)
+_LABEL, _UPPER, _LOWER = range(3)
+_NO_ROWS: Indices = np.empty(0, np.intp)
 
 
 class Screen(NamedTuple):
     """Centres prepared for the dot form."""
 
-    centres: Matrix
-    origin: Vector
-    scale: float
     points: Array
-    """-2 times each scaled centre, then a lower bound on its squared norm."""
+    """-2 times each centre in the frame, then its squared norm."""
+    largest_norm: float
     slack: float
 
     @classmethod
-    def of(cls, centres: Matrix) -> "Screen":
-        """Prepare the centres, about an origin that a few far ones cannot drag away."""
+    def of(cls, centres: Matrix, frame: Frame) -> "Screen":
+        """Move the centres into a frame."""
         n_centres, n_columns = centres.shape
-        # Twice the tile's own, since the centre's norm and the bounds are rounded too.
-        slack = 2 * rounding_slack(n_columns + 4)
-        origin = middle(centres, np.ones(n_centres))
-        centred = centres - origin
-        scale = math.ldexp(1.0, -max(-500, math.frexp(np.abs(centred).max())[1]))
-        centred *= scale
         points = np.empty((n_centres, n_columns + 1), np.float32)
-        points[:, :-1] = -2 * centred
-        points[:, -1] = (1 - slack) * np.einsum("ij,ij->i", centred, centred)
-        return cls(centres, origin, scale, points, slack)
+        return cls(points, _prepare(centres, *frame, points), _slack(n_columns))
 
 
-def worth_screening(n_rows: int, n_columns: int, n_centres: int) -> bool:
-    """Say whether the screen saves more than its preparation costs."""
-    return n_rows >= 128 and n_rows * n_centres * (n_columns + 2) > 2e6
+@cache
+def _slack(n_columns: int) -> float:
+    return rounding_slack(n_columns) / 2  # The tile's own allows for two norms.
 
 
-@jit(inline=True)
-def _gather(X: Array, rows: Indices, screen: Screen, panel: Array) -> None:
-    """Pack the `rows` of X, centred and scaled, into a panel."""
-    n_columns, origin, scale = X.shape[1], screen.origin, screen.scale
-    n_in_squares = len(rows) // SIDE * SIDE if n_columns >= SIDE else 0
-    for first in range(0, n_in_squares, SIDE):
-        for start in range(0, n_columns, SIDE):
-            column = min(start, n_columns - SIDE)  # The last square overlaps the one before.
-            square = load_centred(X, rows[first:], column, origin, scale)
-            store_transposed(panel, column * STRIP32 + first, STRIP32, square)
-    for column in range(n_columns):
-        for place in range(np.uint64(n_in_squares), np.uint64(len(rows))):
-            panel[0, column, place] = (X[np.uint64(rows[place]), column] - origin[column]) * scale
+@jit(allocates=False, sums=True)
+def _prepare(centres: Matrix, scale: float, shift: Array, points: Array) -> float:
+    largest_norm = 0.0
+    for centre in range(len(centres)):
+        norm = 0.0
+        for column in range(len(shift)):
+            moved = centres[centre, column] * scale + shift[column]
+            points[centre, column] = -2 * moved
+            norm += moved * moved
+        points[centre, len(shift)] = norm
+        largest_norm = norm if norm > largest_norm else largest_norm
+    return largest_norm
 
 
-@jit(inline=True)
-def _at_most(squares: Any, screen: Screen) -> Any:
-    """Turn a strip of scaled squares into distances, rounded up."""
-    unit = full_like(squares, max(1 / screen.scale, TINY) * GROW)
-    return fma(sqrt(squares), unit, full_like(squares, TINY))
+def can_screen(metric: Metric, X: Array) -> bool:
+    """Say whether the screen applies, and has enough rows to fill its lanes."""
+    return metric.power == 2 and len(X) >= 64 and X.shape[1] <= _MOST_COLUMNS
 
 
-@jit(inline=True)
-def _at_least(squares: Any, screen: Screen) -> Any:
-    """Turn a strip of scaled squares into distances, rounded down."""
-    unit = 1 / screen.scale
-    unit = min(unit, HUGE) * np.float64(SHRINK) if unit > TINY else 0.0
-    distances = sqrt(maximum(squares, full_like(squares, 0))) * full_like(squares, unit)
-    return minimum(distances, full_like(squares, HUGE)) - full_like(squares, TINY)
+def screen_panels(n_rows: int, n_columns: int) -> Array:
+    """Return room for packed rows, with a last column of ones to pick up the centre's norm."""
+    panels = empty_panels(n_rows, n_columns + 1, np.float32)
+    panels[:, -1] = 1
+    return panels
 
 
 @jit(inline=True)
-def _bound_panel(panel: Array, screen: Screen, found: Array) -> int:
-    """Fill in what is `found` of each row of a panel. Return a bit for each proved label."""
-    points, n_columns, every = screen.points, len(screen.origin), found[_LOWER + 1 :]
-    norms = zero = spread(np.float32(0))
-    for column in range(n_columns):
-        values = load_strip(panel, column * STRIP32)
-        norms = fma(values, values, norms)
-    best, least, second = two_least(Product(), panel, 0, points, zero, every)
-    store(found, _LABEL * STRIP32, best)
-    for place in range(STRIP32):
-        found[_CENTRE_NORM, place] = points[np.uint32(found[_LABEL, place]), n_columns]
+def _error(norms: Any, squares: Any, screen: Screen) -> Any:
+    """Bound the error of totals that, with the rows' `norms`, gave these squared distances.
 
-    slack, underflow = full_like(zero, screen.slack), full_like(zero, _UNDERFLOW)
-    floor = norms - fma(slack, norms, underflow)
-    error = fma(slack, norms + load_strip(found, _CENTRE_NORM * STRIP32), underflow)
-    own, others = fma(full_like(zero, 3), error, floor + least), floor + second
-    store(found, _UPPER * STRIP32, _at_most(own, screen))
-    store(found, _LOWER * STRIP32, _at_least(others, screen))
-    for at in range(0, every.size, STRIP32):
-        store(every, at, _at_least(floor + load_strip(every, at), screen))
-    return bits(own < others)
+    The second bound follows from ``|c| <= |x| + |x - c|``, so a far centre does not spoil it.
+    """
+    anywhere = fma(norms, full_like(norms, 0.25), full_like(norms, 5 * screen.largest_norm))
+    nearby = fma(norms, full_like(norms, 6), squares * full_like(norms, 4))
+    slack = full_like(norms, screen.slack)
+    return fma(slack, minimum(anywhere, nearby), full_like(norms, _UNDERFLOW))
+
+
+@jit(inline=True)
+def _bound(norms: Any, screen: Screen, scale: float, found: Array) -> None:
+    """Turn the totals in `found` into distances: up for `_UPPER`, and down for the rest."""
+    zero, tiny = full_like(norms, 0), full_like(norms, TINY)
+    unit_above = full_like(norms, max(1 / scale, TINY) * GROW)
+    unit_below = full_like(norms, min(1 / scale, HUGE) * SHRINK if scale * TINY < 1 else 0.0)
+    for at in range(_UPPER * STRIP32, found.size, STRIP32):
+        squares = norms + load_strip(found, at)
+        error = fma(full_like(norms, 2 * screen.slack), norms, _error(norms, squares, screen))
+        if at == _UPPER * STRIP32:
+            store(found, at, fma(sqrt(squares + error), unit_above, tiny))
+        else:
+            distances = sqrt(maximum(squares - error, zero)) * unit_below
+            store(found, at, minimum(distances, full_like(norms, HUGE)) - tiny)
+
+
+@jit(inline=True)
+def _prefetch_panel(source: Source, first: int) -> None:
+    cells, n_columns = source.cells, len(source.shift)
+    for start in source.starts[first : first + STRIP32]:
+        for column in range(0, n_columns, CACHE_LINE_BYTES // cells.itemsize):
+            prefetch(cells, start + column)
+        prefetch(cells, start + n_columns - 1)
 
 
 @jit(allocates=False)
 def _screen(
-    X: Array, rows: Indices, screen: Screen, bounds: Bounds, panel: Array, found: Array
+    source: Source,
+    panels: Array,
+    screen: Screen,
+    rows: Indices,
+    bounds: Bounds,
+    found: Array,
+    unproved: Indices,
 ) -> int:
-    """Label and bound the `rows`. List the unproved ones first in `rows`, and count them."""
+    """Label as many rows as `unproved` has room for; list those not proved, and count them.
+
+    The source's rows, if it has any, are packed first: each into its own panel, or all into one
+    in turn. If it is told which `rows` they are, they are bounded too.
+    """
     labels, upper, lower = bounds
-    n_unproved = 0
-    for first in range(0, len(rows), STRIP32):
-        batch = rows[first : first + STRIP32]
-        _gather(X, batch, screen, panel)
-        if X.shape[1] <= _PREFETCHED_COLUMNS and 2 * len(rows) < len(X):
-            for coming in rows[first + STRIP32 : first + 2 * STRIP32]:
-                prefetch_row(X, coming)
-        proved = _bound_panel(panel, screen, found)
-        for place in range(len(batch)):
-            row = np.uint32(batch[place])
-            labels[row], upper[row] = np.int32(found[_LABEL, place]), found[_UPPER, place]
+    n_rows, n_unproved, every = len(unproved), 0, found[_LOWER + 1 :]
+    is_short = len(source.shift) * source.cells.itemsize <= _PREFETCHED_BYTES
+    for first in range(0, n_rows, STRIP32):
+        panel, count = min(first // STRIP32, len(panels) - 1), min(STRIP32, n_rows - first)
+        if len(source.starts):
+            pack_panel(source, first, panels, panel)
+        if is_short and 0 < 2 * len(rows) < len(labels):
+            _prefetch_panel(source, first + STRIP32)
+        norms = zero = spread(np.float32(0))
+        for column in range(len(source.shift)):
+            values = load_strip(panels, (panel * panels.shape[1] + column) * STRIP32)
+            norms = fma(values, values, norms)
+        best, least, second = two_least(Product(), panels, panel, screen.points, zero, every)
+        error = _error(norms, norms + second, screen)
+        doubts = ~bits(error + error < second - least)
+        while doubts and lowest_bit(doubts) < count:
+            unproved[np.uint64(n_unproved)] = first + lowest_bit(doubts)
+            n_unproved += 1
+            doubts &= doubts - 1
+
+        store(found, _LABEL * STRIP32, best)
+        if not len(rows):
+            for place in range(count):
+                labels[np.uint64(first + place)] = found[_LABEL, place]
+            continue
+        store(found, _UPPER * STRIP32, least)
+        store(found, _LOWER * STRIP32, second)
+        _bound(norms, screen, source.scale, found)
+        for place in range(count):
+            row = np.uint64(rows[np.uint64(first + place)])
+            labels[row], upper[row] = found[_LABEL, place], found[_UPPER, place]
             lower[row, 0] = found[_LOWER, place]
-            for centre in range(len(found) - _LOWER - 1):
-                lower[row, centre] = found[np.uint64(_LOWER + 1 + centre), place]
-            if not (proved >> place) & 1:
-                rows[np.uint64(n_unproved)] = row
-                n_unproved += 1
+            for centre in range(len(every)):
+                lower[row, centre] = every[centre, place]
     return n_unproved
 
 
-def relabel(X: Array, rows: Indices, screen: Screen, bounds: Bounds) -> None:
-    """Renew the labels and bounds of the `rows` of X. The list `rows` is overwritten."""
-    panel = empty_panels(1, X.shape[1] + 1, np.float32)
-    panel.fill(1)  # The last column picks up the centre's norm.
+def _unproved(
+    source: Source, panels: Array, screen: Screen, rows: Indices, bounds: Bounds
+) -> Indices:
     n_lower = bounds.lower.shape[1]
     found = np.empty((_LOWER + 1 + (n_lower if n_lower > 1 else 0), STRIP32), np.float32)
-    unproved = rows[: _screen(X, rows, screen, bounds, panel, found)]
+    places = np.empty(len(rows) or len(bounds.labels), np.intp)
+    return places[: _screen(source, panels, screen, rows, bounds, found, places)]
+
+
+def label_all(
+    X: Array, source: Source, panels: Array, screen: Screen, centres: Matrix, labels: Indices
+) -> None:
+    """Write the labels of all the rows of X. Those not in the `source` are packed already."""
+    unproved = _unproved(source, panels, screen, _NO_ROWS, Bounds.none(labels))
     if len(unproved):
-        exact = _exactly(SQUARED, X[unproved], screen.centres)
-        bounds.set_exactly(unproved, exact.labels, np.sqrt(exact.least), np.sqrt(exact.second))
+        labels[unproved] = nearest_to(SQUARED, X[unproved], centres).labels
 
 
-def _exactly(metric: Metric, X: Array, centres: Matrix) -> Nearest:
-    found = nearest(metric, pack(X), len(X), centres)
-    refuse_overflow(found.least.max())
-    return found
+def label_and_bound(
+    X: Array, rows: Indices, frame: Frame, screen: Screen, centres: Matrix, bounds: Bounds
+) -> None:
+    """Renew the labels and the bounds of some `rows` of X."""
+    if not len(rows):
+        return
+    source, panel = Source.of(X, rows, frame), screen_panels(1, X.shape[1])
+    unproved = rows[_unproved(source, panel, screen, rows, bounds)]
+    if len(unproved):
+        bounds.set_exactly(unproved, nearest_to(SQUARED, X[unproved], centres))
 
 
 def label_rows(metric: Metric, X: Array, centres: Matrix) -> Indices:
@@ -171,25 +205,30 @@ def label_rows(metric: Metric, X: Array, centres: Matrix) -> Indices:
 
     A row at no finite distance from any centre, as one with a NaN is, raises a ValueError.
     """
-    labels = np.empty(len(X), np.int32)
-    screened = metric.power == 2 and worth_screening(len(X), X.shape[1], len(centres))
-    screen = Screen.of(centres) if screened else None
+    n_rows, n_columns = X.shape
+    if n_rows * (centres.size + 8 * n_columns) < 1e6:
+        return nearest_to(metric, X, centres).labels
+    labels = room_for_labels(X)
 
-    def label(rows: slice) -> None:
-        if screen is None:
-            labels[rows] = _exactly(metric, X[rows], centres).labels
-        else:
-            n_rows = rows.stop - rows.start
-            bounds = Bounds.unknown(n_rows)
-            relabel(frozen(X[rows], X.dtype), np.arange(n_rows, dtype=np.int32), screen, bounds)
-            labels[rows] = bounds.labels
+    def label_exactly(rows: slice) -> None:
+        labels[rows] = nearest_to(metric, X[rows], centres).labels
 
-    row_cost = X.shape[1] / 2 + 12 + centres.size / 64
-    parallel_map(label, blocks(len(X), row_cost, multiple=STRIP32))
+    def label_by_screen(rows: slice) -> None:
+        source, panel = Source.of(X, rows, frame), screen_panels(1, n_columns)
+        label_all(X[rows], source, panel, screen, centres, labels[rows])
+
+    if can_screen(metric, X):
+        frame = Frame.around(centres, X.dtype)
+        screen = Screen.of(centres, frame)
+        row_cost = n_columns + 8 + centres.size / (2 * LANES32)
+        parallel_map(label_by_screen, blocks(n_rows, row_cost, multiple=STRIP32))
+    else:
+        row_cost = 2 * n_columns + 8 + centres.size / 16
+        parallel_map(label_exactly, blocks(n_rows, row_cost, multiple=STRIP32))
     return labels
 
 
-@jit(sums=True)
+@jit(allocates=False, sums=True)
 def _measure_own(X: Array, centres: Matrix, labels: Indices, power: int, costs: Vector) -> None:
     for row in range(len(X)):
         cost = 0.0

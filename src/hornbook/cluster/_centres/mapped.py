@@ -1,0 +1,31 @@
+"""What keeps a fit to a memory-mapped file within bounded private memory."""
+
+import math
+import mmap
+import tempfile
+
+import numpy as np
+
+from hornbook._runtime.arrays import Array, Indices
+
+MOST_BYTES = 1 << 27
+"""The most that a fit holds for the rows of a mapped file."""
+
+
+def spare_bytes(array: object) -> float:
+    """Return how much may be held for an array's rows: any amount, unless it is mapped."""
+    if isinstance(array, np.ndarray):
+        return spare_bytes(array.base)
+    return MOST_BYTES if isinstance(array, mmap.mmap) else math.inf
+
+
+def room_for_labels(X: Array) -> Indices:
+    """Return room for a label a row: for a long mapped X, in a mapped file that has no name."""
+    if 4 * len(X) <= spare_bytes(X):
+        return np.empty(len(X), np.int32)
+    with tempfile.TemporaryFile() as file:
+        # Writing the file out makes a full disk an OSError now, instead of a signal later.
+        for start in range(0, len(X), 1 << 20):
+            file.write(bytes(4 * min(1 << 20, len(X) - start)))
+        file.flush()
+        return np.asarray(np.memmap(file, np.int32, "r+", shape=len(X)))
