@@ -91,6 +91,21 @@ def test_probabilities_equal_the_definition(max_edges, smoothing):
     assert_allclose(2 ** -tree.bits(queries, labels), np.array(expected)[range(60), labels])
 
 
+@pytest.mark.parametrize(
+    ("unit", "offset"),
+    [(1, 2**31 - 2), (1, -(2**63)), (1, 2**63 - 6), (10**6, 5), (2**60, -(2**62))],
+)
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_the_size_of_whole_numbers_changes_nothing(unit, offset, order):
+    X, y = default_rng(0).integers(1, 5, (300, 3)), default_rng(1).integers(3, size=300)
+    queries = default_rng(2).integers(6, size=(200, 3))
+    plain = PredictionSuffixTree(max_edges=30).fit(X, y)
+    X, moved = (np.asarray(rows * unit + offset, order=order) for rows in (X, queries))
+    tree = PredictionSuffixTree(max_edges=30).fit(X, y)
+    assert_array_equal(tree.apply(moved), plain.apply(queries))
+    assert_array_equal(tree.apply(moved[::-2]), plain.apply(queries)[::-2])
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_known_source_is_recovered(seed):
     tree = PredictionSuffixTree().fit(*contexts([from_source(30_000, seed)], 8))

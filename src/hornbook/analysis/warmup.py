@@ -153,6 +153,8 @@ def _sequences() -> None:
     words = ["hornbook", "primer", "slate"] * 10
     model = hornbook.PredictionSuffixTree().fit(*hornbook.sequence.contexts(words, 3))
     hornbook.sequence.bits_per_symbol(model, words)
+    # Symbols far apart are hashed.
+    _rehearse(hornbook.PredictionSuffixTree(max_edges=9), _table(_SMALL).round())
 
 
 REHEARSALS: dict[str, Callable[[], None]] = {

@@ -17,9 +17,8 @@ import numpy as np
 from hornbook._runtime.arrays import Array, Indices, Mask, Vector
 from hornbook._runtime.jit import jit
 from hornbook._runtime.threads import BLOCK_COST, parallel_map
-from hornbook.sequence._counting import Counter, Counts
+from hornbook.sequence._counting import Column, Counter, Counts, columns
 from hornbook.sequence._keys import grouped
-from hornbook.sequence._symbols import encode, is_start
 
 # Up to this count, a product is quicker than two log-gamma functions.
 _FEW = 8
@@ -27,30 +26,35 @@ _FEW = 8
 _ROW_COST = 16
 
 
-def candidates(X: Array, labels: Indices, weights: Vector | None, *, paying: bool) -> Counts:
-    """Return contexts by length and then in dictionary order, the empty one first."""
-    counter = Counter(labels, weights)
-    levels, ledger, columns = [counter.counts], _Ledger(counter.counts), map(encode, X.T)
+def candidates(
+    X: Array, labels: Indices, weights: Vector | None, *, paying: bool
+) -> tuple[Counts, Array]:
+    """Return contexts by length and then in dictionary order, the empty one first.
 
-    def look_back_and_ahead() -> tuple[Array, Indices] | None:
+    With them come the symbols that their codes stand for.
+    """
+    counter, older = Counter(labels, weights), columns(X)
+    levels, ledger, alphabets = [counter.counts], _Ledger(counter.counts), []
+
+    def look_back_and_ahead() -> Column | None:
         if paying:
             ledger.catch_up(levels)
-        return next(columns, None)
+        return next(older, None)
 
     # While one thread counts a level, another prices the last one and encodes the next column.
     run_all: Any = parallel_map if _ROW_COST * len(X) > BLOCK_COST else map
     column = look_back_and_ahead()
-    while column is not None:
-        extended = (levels[-1].sum_by_context(None) > 1) & ~is_start(levels[-1].symbol)
-        if not extended.any():
-            break
-        count = partial(counter.deepen, *column, extended)
-        level, column = run_all(call, [count, look_back_and_ahead])
+    while column is not None and counter.can_deepen:
+        alphabets.append(column.symbols)
+        level, column = run_all(call, [partial(counter.deepen, column), look_back_and_ahead])
         levels.append(level)
-    if not paying:
-        return _joined(levels, [np.ones(len(level.parent), np.bool_) for level in levels])
-    ledger.catch_up(levels)
-    return _joined(levels, _paying(levels, ledger.savings))
+    if paying:
+        ledger.catch_up(levels)
+        kept = _paying(levels, ledger.savings)
+    else:
+        kept = [np.ones(len(X), np.bool_)] * len(levels)
+    symbols = np.concatenate(alphabets) if alphabets else np.zeros(0, np.int32)
+    return _joined(levels, kept, [0, *map(len, alphabets)]), symbols
 
 
 class _Ledger:
@@ -64,18 +68,16 @@ class _Ledger:
         for level in levels[len(self.savings) :]:
             self.savings.append(np.empty(len(level.parent)))
             self._probability = self._probability.take(level.cell_parent)
-            _save(level.cell_context, level.cell_weight, self._probability, self.savings[-1])
+            _save(level.first_cell, level.cell_weight, self._probability, self.savings[-1])
 
 
 @jit(allocates=False)
-def _save(cell_context: Indices, weight: Vector, probability: Vector, saving: Vector) -> None:
+def _save(first_cell: Indices, weight: Vector, probability: Vector, saving: Vector) -> None:
     """Fill in the savings, and turn the parents' probabilities into the contexts' own."""
-    stop = 0
     for context in range(len(saving)):
-        start, size = stop, 0.0
-        while stop < len(weight) and cell_context[stop] == context:
-            size += weight[stop]
-            stop += 1
+        start, stop, size = np.uint32(first_cell[context]), np.uint32(first_cell[context + 1]), 0.0
+        for cell in range(start, stop):
+            size += weight[cell]
         strength = float(stop - start)
         saved = -_log_rise(strength, size)
         for cell in range(start, stop):
@@ -123,36 +125,51 @@ def _naming_costs(parent: Indices, saving: Vector) -> Vector:
     return np.log1p(n_candidates / n_kept).take(parent)
 
 
-def _joined(levels: list[Counts], kept: list[Mask]) -> Counts:
-    """Gather the kept contexts of all levels, and number them and their cells anew."""
-    root = levels[0]
-    # The empty context has no oldest symbol; any of the right type will fill its place.
-    parts = [root._replace(symbol=levels[-1].symbol[:1])]
-    new_context, new_cell = np.zeros(1, np.int64), np.arange(len(root.cell_label))
-    n_contexts, n_cells = 1, len(new_cell)
-    for level, keep in zip(levels[1:], kept[1:], strict=True):
-        # A level is in order of its oldest symbol, which grouping keeps among siblings.
-        contexts = keep.nonzero()[0]
-        contexts = grouped(contexts, new_context[level.parent[contexts]])
-        parent = new_context[level.parent[contexts]]
-        new_context = np.empty(len(keep), np.int64)
-        new_context[contexts] = n_contexts + np.arange(len(contexts))
+def _joined(levels: list[Counts], kept: list[Mask], n_symbols: list[int]) -> Counts:
+    """Gather the kept contexts of all levels, and number them, their cells and their codes anew."""
+    joined = Counts.room(sum(len(level.cell_label) for level in levels))
+    joined.first_cell[0] = n_contexts = first_code = 0
+    for above, level, keep, count in zip(
+        [levels[0], *levels], levels, kept, n_symbols, strict=False
+    ):
+        ends = np.zeros(n_contexts + 1, np.int32)
+        n_contexts = _append(above, level, keep, first_code, ends, joined)
+        first_code += count
+    return joined.first(n_contexts, joined.first_cell[n_contexts])
 
-        cells = keep.take(level.cell_context).nonzero()[0]
-        cells = grouped(cells, new_context[level.cell_context[cells]])
-        cell_parent = new_cell[level.cell_parent[cells]]
-        new_cell = np.empty(len(level.cell_label), np.int64)
-        new_cell[cells] = n_cells + np.arange(len(cells))
 
-        parts.append(
-            Counts(
-                parent=parent,
-                symbol=level.symbol[contexts],
-                cell_context=new_context[level.cell_context[cells]],
-                cell_label=level.cell_label[cells],
-                cell_parent=cell_parent,
-                cell_weight=level.cell_weight[cells],
-            )
+@jit(allocates=False)
+def _append(
+    above: Counts, level: Counts, keep: Mask, first_code: int, ends: Indices, joined: Counts
+) -> int:
+    """Append a level, and return the number of contexts so far.
+
+    Its parents, and its cells' parents, are replaced by their own new numbers, for the next.
+    """
+    # A level is in order of its oldest symbol, which a stable sort keeps among siblings.
+    for context in range(len(level.parent)):
+        if keep[context]:
+            ends[above.parent[level.parent[context]]] += 1
+    n_contexts = len(ends) - 1
+    for parent in range(len(ends)):
+        ends[parent], n_contexts = n_contexts, n_contexts + ends[parent]
+    for context in range(len(level.parent)):
+        if keep[context]:
+            parent = above.parent[level.parent[context]]
+            level.parent[context] = place = ends[parent]
+            joined.parent[place], joined.code[place], ends[parent] = parent, context, place + 1
+
+    new_cell = joined.first_cell[len(ends) - 1]
+    for place in range(len(ends) - 1, n_contexts):
+        context = joined.code[place]
+        for cell in range(level.first_cell[context], level.first_cell[context + 1]):
+            joined.cell_context[new_cell] = place
+            joined.cell_label[new_cell] = level.cell_label[cell]
+            joined.cell_parent[new_cell] = above.cell_parent[level.cell_parent[cell]]
+            joined.cell_weight[new_cell] = level.cell_weight[cell]
+            level.cell_parent[cell], new_cell = new_cell, new_cell + 1
+        joined.code[place], joined.first_cell[place + 1] = (
+            first_code + level.code[context],
+            new_cell,
         )
-        n_contexts, n_cells = n_contexts + len(contexts), n_cells + len(cells)
-    return Counts(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+    return n_contexts

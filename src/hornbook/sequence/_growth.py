@@ -81,20 +81,19 @@ def grow(counts: Counts, max_edges: int | None) -> Growth:
 
 def _indexed(counts: Counts) -> _Trie:
     n_contexts, n_cells = len(counts.parent), len(counts.cell_label)
-    first_cell = group_starts(counts.cell_context, n_contexts)
-    below_root = slice(first_cell[1], None)
+    below_root = slice(counts.first_cell[1], None)
     claimed, weight = counts.cell_parent[below_root], counts.cell_weight[below_root]
-    claims = np.argsort(weight)
+    claims = weight.argsort()
     claims = grouped(claims, claimed[claims])
     return _Trie(
         parent=counts.parent.astype(np.int64),
         size=counts.sum_by_context(counts.cell_weight),
         first_child=1 + group_starts(counts.parent[1:], n_contexts),
-        first_cell=first_cell.astype(np.uint32),
-        cell_parent=counts.cell_parent.astype(np.uint32),
+        first_cell=counts.first_cell.view(np.uint32),
+        cell_parent=counts.cell_parent.view(np.uint32),
         cell_weight=counts.cell_weight,
         first_claim=group_starts(claimed, n_cells).astype(np.uint32),
-        claimant=counts.cell_context[below_root][claims].astype(np.uint32),
+        claimant=counts.cell_context[below_root][claims].view(np.uint32),
         claim_weight=weight[claims],
     )
 

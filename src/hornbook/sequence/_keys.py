@@ -33,4 +33,4 @@ def grouped(items: Indices, groups: Indices) -> Array:
 
 def group_starts(groups: Indices, n_groups: int) -> Indices:
     """Return where each group starts once they are in order, and where the last one ends."""
-    return np.concatenate([[0], np.cumsum(np.bincount(groups, minlength=n_groups))])
+    return np.bincount(groups + 1, minlength=n_groups + 1).cumsum()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hornbook._runtime.arrays import Array, Vector
-from hornbook.sequence._counting import Counter, Counts
+from hornbook.sequence._counting import Counter, Counts, columns
 from hornbook.sequence._symbols import encode
 
 _PSEUDOCOUNTS = 4.0 ** np.arange(-6, 3)
@@ -43,9 +43,9 @@ def markov_bits(X: Array, y: Array, held_out: Any) -> Vector:
     classes, labels = encode(y)
     counter = Counter(2 * labels + held_out, None)
     saved = [_bits_saved(counter.counts, len(classes))]
-    for column in X.T:
-        # A context of one cell lies on one side only, and so saves nothing at any length.
-        counts = counter.deepen(*encode(column), counter.counts.sum_by_context(None) > 1)
+    # A context of one cell lies on one side only, and so saves nothing at any length.
+    for column in columns(X):
+        counts = counter.deepen(column._replace(is_last=np.zeros_like(column.is_last)))
         saved.append(_bits_saved(counts, len(classes)))
     return np.log2(len(classes)) - np.array(saved) / held_out.sum()
 

@@ -122,9 +122,9 @@ class PredictionSuffixTree(Classifier):
         else:
             self.classes_, labels, weights = check_labels(self, y, sample_weight, len(X))
         X = X[:, : self.max_depth][:, : self.max_edges]
-        counts = candidates(X, labels, weights, paying=self.max_edges is None)
+        counts, symbols = candidates(X, labels, weights, paying=self.max_edges is None)
         growth = grow(counts, self.max_edges)
-        self.symbols_, self.tree_ = _tree_of(counts, growth.order)
+        self.symbols_, self.tree_ = _tree_of(counts, symbols, growth.order)
         total = self._root_weights().sum()
         self.gains_ = growth.gain[1:] / (total * math.log(2))
         self.error_path_ = np.maximum(1 - np.cumsum(growth.newly_right) / total, 0)
@@ -205,8 +205,8 @@ def _as_symbols(values: Any) -> Array:
     return np.array(values, object) if from_list else array
 
 
-def _tree_of(counts: Counts, order: Indices) -> tuple[Array, Tree]:
-    """Return the symbols and the tree of the contexts in `order`."""
+def _tree_of(counts: Counts, symbols: Array, order: Indices) -> tuple[Array, Tree]:
+    """Return the symbols tested, and the tree of the contexts in `order`."""
     node_of = np.full(len(counts.parent), -1, np.int32)
     node_of[order] = np.arange(len(order))
     cell_node = node_of[counts.cell_context]
@@ -214,7 +214,7 @@ def _tree_of(counts: Counts, order: Indices) -> tuple[Array, Tree]:
     cells = grouped(cells, cell_node[cells])
     new_cell = np.empty(len(cell_node), np.int32)
     new_cell[cells] = np.arange(len(cells))
-    tested = counts.symbol[order[1:]]
+    tested = symbols[counts.code[order[1:]]]
     symbols, codes = encode(tested) if len(tested) else (tested, np.zeros(0, np.int32))
     return symbols, Tree(
         parent=node_of[counts.parent[order[1:]]],

@@ -11,7 +11,7 @@ START_OF_TEXT = ""
 START_OF_NUMBERS = -1
 LETTERS = np.dtype("U1")
 
-# Integers that span less than this, or less than their number, are coded through a table.
+# Integers that span less than this, or less than their number, are coded by subtraction.
 _SMALL_RANGE = 1 << 12
 
 
@@ -22,18 +22,26 @@ def is_start(symbol: Any) -> Any:
 
 def encode(values: Array) -> tuple[Array, Indices]:
     """Return the sorted distinct symbols, and each value's position among them."""
+    symbols, codes = encode_loosely(values)
+    present = np.zeros(len(symbols), np.bool_)
+    present[codes] = True
+    if present.all():
+        return symbols, codes
+    return symbols[present], (present.cumsum(dtype=np.int32) - np.int32(1)).take(codes)
+
+
+def encode_loosely(values: Array) -> tuple[Array, Indices]:
+    """Do as `encode`, but sooner: some of the symbols may not occur."""
     if values.dtype == LETTERS:
-        code_points, codes = encode(values.view(np.int32))
+        code_points, codes = encode_loosely(values.view(np.int32))
         return code_points.view(LETTERS), codes
     if values.dtype.kind == "i":
         low = int(values.min())
         span = int(values.max()) - low + 1
         if span < max(_SMALL_RANGE, len(values)):
-            offsets = np.subtract(values, low, dtype=np.intp)
-            present = np.zeros(span, np.bool_)
-            present[offsets] = True
-            code_of = present.cumsum(dtype=np.int32) - np.int32(1)
-            return (present.nonzero()[0] + low).astype(values.dtype), code_of.take(offsets)
+            # What wraps around in 32 bits wraps back in the difference.
+            codes = np.subtract(values, np.int64(low), dtype=np.int32, casting="unsafe")
+            return (np.arange(span) + low).astype(values.dtype), codes
     if values.dtype.kind in "biuf":
         distinct, codes = np.unique(values, return_inverse=True)
         return distinct, codes.astype(np.int32)
