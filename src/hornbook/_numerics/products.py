@@ -123,12 +123,14 @@ class _Dense(NamedTuple):
             at = (start + row) * width
             for output in range(0, len(result), 2):
                 is_pair = output + 1 < len(result)
+                # The CPU does not foresee several short streams. `add_rows` fetches a next run.
+                fetches = output == 0 and count > RUN
                 one = two = square_of(splat(0.0))
                 for column in range(0, width, LANES64):
                     left = width - column
-                    # The CPU does not foresee several short streams, as it would one long one.
-                    for line in range(0, LANES64**2, LINE):
-                        prefetch(X, at + LANES64 * (width + column) + line + 512)
+                    if fetches:
+                        for line in range(0, LANES64**2, LINE):
+                            prefetch(X, at + LANES64 * (width + column) + line + 512)
                     cells = load_square(X, at + column, width, left)
                     cells -= square_of(load_first(origin, column, left))
                     place = output * stride + column
