@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.utils import check_array
 
 from hornbook._estimator.on_dask import refuse_dask
@@ -195,18 +194,18 @@ class _Study:
     def __init__(self, X: Matrix, n_axes: int, random: np.random.Generator) -> None:
         X = X - np.median(X, axis=0)
         self._seed = int(random.integers(1 << 31))
-        self._total = KMeans(1).fit(X).inertia_
         self.most_clusters = min(count_distinct(X), len(X) - 1)
         self.tree = linkage(X, "ward")
+        centred = X - X.mean(axis=0)
+        self._total = float(np.square(centred).sum())
         self._X, self._unrounded, self._unexplained = X, _unrounded(X, random), 0.0
         if min(X.shape) > n_axes + 1:
-            centred = X - X.mean(axis=0)
             axes = leading_axes(centred, n_axes)
             self._X, self._unrounded = X @ axes, self._unrounded @ axes
             self._unexplained = float(np.square(centred - centred @ axes @ axes.T).sum())
         self._references = list(_uniform_twins(self._X, random))
         self._judged = sample_rows(len(X), _SILHOUETTE_ROWS, random)
-        self._distances = squareform(pdist(X[self._judged]))
+        self._distances = _distances(X[self._judged])
 
     def one_cluster(self) -> Evidence:
         """Return the evidence for k = 1, where the references have the same J by design."""
@@ -257,6 +256,16 @@ def _unrounded(X: Matrix, random: np.random.Generator) -> Matrix:
     return X + steps * random.uniform(-0.5, 0.5, X.shape)
 
 
+def _distances(X: Matrix) -> Matrix:
+    """Return the distances between rows about the origin, to eight digits of their spread."""
+    squares = X @ X.T
+    halves = squares.diagonal() / 2
+    squares -= halves
+    squares -= halves[:, None]
+    squares *= -2
+    return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
+
+
 def _silhouette(distances: Matrix, labels: Indices) -> float:
     _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     if len(sizes) < 2:
@@ -274,7 +283,7 @@ def _silhouette(distances: Matrix, labels: Indices) -> float:
 def _valley(X: Matrix, model: KMeans) -> float:
     """Count rows along the line from each centre to the nearest other: at its ends, and midway."""
     labels, centres = model.labels_, model.cluster_centers_
-    apart = cdist(centres, centres) + np.diag(np.full(len(centres), np.inf))
+    apart = _distances(centres) + np.diag(np.full(len(centres), np.inf))
     pairs = {tuple(sorted(pair)) for pair in enumerate(apart.argmin(axis=1).tolist())}
     at_ends = midway = 0
     for first, second in pairs:

@@ -41,7 +41,9 @@ class Layout(NamedTuple):
 
 def is_value(cell: str) -> bool:
     """Return whether a cell is a number or a date."""
-    return cell.replace(".", "", 1).isdecimal() or is_number(cell) or is_date(cell)
+    return (
+        cell.removeprefix("-").replace(".", "", 1).isdecimal() or is_number(cell) or is_date(cell)
+    )
 
 
 def tally(row: Row, columns: Sequence[int]) -> tuple[int, int]:
