@@ -239,3 +239,10 @@ def test_numbers_from_parquet_are_written_as_a_person_would(tmp_path):
     pl.DataFrame({"x": x, "colour": "red"}).write_parquet(tmp_path / "rows")
     rows = rows_of(run_command("predict", tmp_path / "model", tmp_path / "rows").stdout)
     assert [row[0] for row in rows] == ["x", "0.1", "10", "", "0", "1e+22"]
+
+
+def test_a_folder_stands_for_its_model_and_swapped_arguments_are_named(tmp_path):
+    model = tmp_path / "model.hornbook"
+    hornbook.save(fitted(PENGUINS, hornbook.GaussianNB(), "species"), model)
+    assert "Accuracy" in run_command("predict", tmp_path, PENGUINS).stderr
+    assert "The model comes first" in run_command("predict", PENGUINS, model).stderr

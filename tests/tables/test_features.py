@@ -142,3 +142,8 @@ def test_a_file_is_written_whole_or_not_at_all(tmp_path):
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (b"new first", [path])
     write(b"third", force=True)
     assert path.read_bytes() == b"new third"
+
+
+def test_commas_part_names_unless_they_are_in_one():
+    table = table_of(**dict.fromkeys(["a", "b", "c", "d", "c,d"], ROWS / 7))
+    assert choose_features(table, drop=["A, b", "c,d"])[0] == ["c", "d"]

@@ -29,7 +29,7 @@ for command in (
     learners.learners,
     warmup.warmup,
 ):
-    app.command()(importing_lightly(command))
+    app.command(short_help=command.__doc__)(importing_lightly(command))
 
 
 def _show_version(asked: bool) -> None:

@@ -32,7 +32,13 @@ def cluster(
     file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, xlsx or Parquet.")],
     k: Annotated[
         int | None,
-        Option("--k", min=1, max=MOST_CLUSTERS, metavar="N", help="Clusters. [default: chosen]"),
+        Option(
+            "--k",
+            min=1,
+            max=MOST_CLUSTERS,
+            metavar="N",
+            help="How many clusters. [default: by the evidence]",
+        ),
     ] = None,
     method: Annotated[
         Literal["kmeans", "kmedians", "ward", "single", "complete", "average"],

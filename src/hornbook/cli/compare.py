@@ -66,7 +66,8 @@ def compare(
     wide: Annotated[bool, Option("--wide", help="Tune over wider grids.")] = False,
     seed: options.Seed = 0,
     time_limit: Annotated[
-        float | None, Option(min=0, metavar="SECONDS", help="Then keep what has finished.")
+        float | None,
+        Option(min=0, metavar="SECONDS", help="Stop then, and keep what has finished."),
     ] = None,
     jobs: options.Jobs = None,
     scheduler: Annotated[

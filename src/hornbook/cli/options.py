@@ -6,11 +6,11 @@ from typing import Annotated
 from typer import Option
 
 Drop = Annotated[
-    list[str] | None, Option(metavar="COLUMN", help="Leave a column out. May be repeated.")
+    list[str] | None, Option(metavar="COLUMNS", help="Leave these out. Repeat it, or use commas.")
 ]
 Keep = Annotated[
     list[str] | None,
-    Option(metavar="COLUMN", help="Use a column that would be left out. May be repeated."),
+    Option(metavar="COLUMNS", help="Use these, though they would be left out."),
 ]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Seed for all sampling.")]
 Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Threads. [default: all cores]")]

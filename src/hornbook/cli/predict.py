@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from hornbook.cli.folder import MODEL
 from hornbook.cli.options import Force, Jobs
 from hornbook.cli.reading import reads_table
+from hornbook.errors import InputError
 
 if TYPE_CHECKING:
     from hornbook.tables import ReadOptions
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
 
 @reads_table
 def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A model.hornbook file.")],
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model.hornbook file, or its folder.")],
     file: Annotated[Path, Argument(metavar="FILE", help="The rows to predict.")],
     output: Annotated[
         Path | None, Option(metavar="FILE", help="The CSV to write. [default: standard output]")
@@ -25,6 +27,11 @@ def predict(
     reading: "ReadOptions",
 ) -> None:
     """Write the rows of a file again, with a saved model's predictions."""
+    if file.suffix == ".hornbook" != model.suffix:
+        raise InputError("The model comes first: hornbook predict MODEL FILE.")
+    if model.is_dir():
+        model /= MODEL
+
     from hornbook._runtime.compiling import on_first_compile
     from hornbook.cli.predicting import write_predictions
     from hornbook.cli.progress import COMPILING

@@ -12,9 +12,7 @@ if TYPE_CHECKING:
 
 
 def _option(help: str, *flags: str, metavar: str | None = None) -> Any:
-    return typer.Option(
-        *flags, help=help, metavar=metavar, rich_help_panel="Reading the file", show_default=False
-    )
+    return typer.Option(*flags, help=help, metavar=metavar, show_default=False)
 
 
 def _reading_options(
@@ -32,7 +30,9 @@ def _reading_options(
     ] = None,
     missing: Annotated[
         list[str] | None,
-        _option("Another spelling of a missing cell, such as -999. Repeatable.", metavar="TEXT"),
+        _option(
+            "Another spelling of a missing cell, such as -999. May be repeated.", metavar="TEXT"
+        ),
     ] = None,
     keep_case: Annotated[
         bool, _option("Keep apart the labels that differ only in case.", "--keep-case")

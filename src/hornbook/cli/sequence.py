@@ -38,11 +38,12 @@ def sequence(
     ] = False,
     depth: Annotated[int, Option(min=1, metavar="N", help="The longest context.")] = 6,
     max_edges: Annotated[
-        int | None, Option(min=0, metavar="N", help="Grow this many. [default: those that pay]")
+        int | None, Option(min=0, metavar="N", help="Edges to grow. [default: those that pay]")
     ] = None,
     top: Annotated[int, Option(min=0, metavar="N", help="Rules and surprises to list.")] = 8,
     fasta: Annotated[
-        bool | None, Option("--fasta/--no-fasta", help="[default: as the file looks]")
+        bool | None,
+        Option("--fasta/--no-fasta", help="Whether the file is FASTA. [default: as it looks]"),
     ] = None,
     encoding: Annotated[str | None, Option(metavar="NAME", help="Such as utf-8 or cp1252.")] = None,
     seed: options.Seed = 0,

@@ -58,9 +58,7 @@ def choose_features(
     keep : iterable of str
         Columns that the user wants used, whatever they look like.
     """
-    busy, dropped, forced = (
-        {table.column(name).name for name in names} for names in (reserved, drop, keep)
-    )
+    busy, dropped, forced = map(table.names_meant, (reserved, drop, keep))
     if both := dropped & forced:
         raise InputError(f"{min(both)!r} is given to both --drop and --keep.")
     kept, left_out = [], []

@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
@@ -121,6 +121,12 @@ class Table:
     def column(self, name: str) -> Column:
         """Return the column of that name, or else the only one that differs in case or spacing."""
         return self._by_name.get(name) or self._by_name[match_name(name, self.names)]
+
+    def names_meant(self, given: Iterable[str]) -> set[str]:
+        """Return the columns' own names. A text that names none may name several, with commas."""
+        keys = set(map(name_key, self.names))
+        lists = ([text] if name_key(text) in keys else text.split(",") for text in given)
+        return {self.column(name).name for names in lists for name in names}
 
     def take(self, rows: Array | slice) -> "Table":
         """Return the rows at these positions, or under this mask. Levels stay as they are."""

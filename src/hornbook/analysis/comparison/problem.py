@@ -118,7 +118,7 @@ def _check_roles(table: Table, target: Column, splitters: list[Column], question
         raise InputError("Give --group or --time, not both.")
     if splitters and splitters[0] is target:
         raise InputError(f"{target.name!r} is the target, so it cannot also split the rows.")
-    if any(table.column(name) is target for name in question.keep):
+    if target.name in table.names_meant(question.keep):
         raise InputError(f"{target.name!r} is the target, so it cannot also be learned from.")
     if target.kind == "category" and len(target.levels) == 1 and np.isnan(target.values).any():
         raise InputError(
