@@ -1,12 +1,14 @@
 """From a list of merges to SciPy's linkage matrix, and from that to flat clusters."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from hornbook._runtime.arrays import Indices, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
+from hornbook._runtime.prefetch import prefetch
+from hornbook._runtime.scalars import pick
 
 
 class Merges(NamedTuple):
@@ -52,27 +54,34 @@ def linkage_matrix(merges: Merges) -> Matrix:
     order = stable_order(merges.heights)
     n_rows = len(order) + 1
     matrix = np.empty((n_rows - 1, 4))
-    matrix[:, 2] = merges.heights.take(order)
     # Merges come in no spatial order, so the smaller the forest, the more of it is in cache.
-    dtype: Any = np.int32 if n_rows < 1 << 30 else np.int64
-    parents, numbers = np.arange(n_rows, dtype=dtype), np.arange(n_rows, dtype=dtype)
-    _number_clusters(merges.pairs.take(order, axis=0), parents, numbers, matrix)
+    parents = np.arange(n_rows, dtype=np.int32 if n_rows < 1 << 30 else np.int64)
+    clusters = np.column_stack((parents, np.ones_like(parents)))
+    pairs, heights = merges.pairs.take(order, axis=0), merges.heights.take(order)
+    _number_clusters(pairs, heights, parents, clusters, matrix)
     return matrix
 
 
 @jit(allocates=False)
-def _number_clusters(pairs: Indices, parents: Indices, numbers: Indices, matrix: Matrix) -> None:
-    n_rows = len(parents)
+def _number_clusters(
+    pairs: Indices, heights: Vector, parents: Indices, clusters: Indices, matrix: Matrix
+) -> None:
+    """Fill in the matrix. `clusters` holds the number and the size of each root's cluster."""
     for step in range(len(pairs)):
+        for side in range(2):
+            coming = pairs[min(step + 24, len(pairs) - 1), side]
+            prefetch(parents, coming)
+            prefetch(clusters, 2 * parents[pairs[min(step + 12, len(pairs) - 1), side]])
         one, other = find_root(parents, pairs[step, 0]), find_root(parents, pairs[step, 1])
-        kept, gone = (one, other) if numbers[one] > numbers[other] else (other, one)
-        matrix[step, 0], matrix[step, 1] = numbers[gone], numbers[kept]
-        parents[gone], numbers[kept] = kept, n_rows + step
-    for step in range(len(pairs)):
-        left, right = int(matrix[step, 0]) - n_rows, int(matrix[step, 1]) - n_rows
-        matrix[step, 3] = (matrix[left, 3] if left >= 0 else 1.0) + (
-            matrix[right, 3] if right >= 0 else 1.0
+        numbers, sizes = (
+            (clusters[one, 0], clusters[other, 0]),
+            (clusters[one, 1], clusters[other, 1]),
         )
+        matrix[step, 0], matrix[step, 1] = min(numbers[0], numbers[1]), max(numbers[0], numbers[1])
+        matrix[step, 2], matrix[step, 3] = heights[step], sizes[0] + sizes[1]
+        kept = pick(sizes[0] > sizes[1], one, other)
+        parents[one] = parents[other] = kept
+        clusters[kept, 0], clusters[kept, 1] = len(parents) + step, sizes[0] + sizes[1]
 
 
 def is_dendrogram(matrix: Matrix) -> bool:

@@ -18,8 +18,9 @@ from hornbook._numerics.search.shortlist import NO_ROW
 from hornbook._numerics.tile import between
 from hornbook._runtime.arrays import Array, Indices, Mask, Vector
 from hornbook._runtime.jit import jit
+from hornbook._runtime.scalars import pick
 from hornbook._runtime.threads import blocks, parallel_map
-from hornbook.cluster._linkage.dendrogram import Merges, stable_order
+from hornbook.cluster._linkage.dendrogram import Merges, empty_merges, find_root, stable_order
 from hornbook.cluster._linkage.surroundings import LISTED, Surroundings, survey
 
 # Searching past the length to beat leaves a bound that spares the row the next rounds.
@@ -48,46 +49,45 @@ class _Shortest(NamedTuple):
 def single_merges(X: Array, term: Any) -> Merges:
     """Return the edges of the tree, with the sums of `term` as heights."""
     index, n_rows = NeighbourIndex(X, term), len(X)
-    groups: Indices = np.arange(n_rows)
-    sizes: Array = np.ones(n_rows)
+    groups: Indices = np.arange(n_rows, dtype=np.uint32)
+    sizes: Indices = np.ones(n_rows, np.uint32)
     surroundings = Surroundings(np.empty((n_rows, LISTED), np.uint32), np.empty(n_rows))
     if (tree := index.sure_tree()) is not None:
         survey(term, tree, surroundings)
     else:
-        _search(index, groups, np.inf, groups, surroundings)
+        _search(index, np.arange(n_rows), np.inf, groups, surroundings)
     lists = _Lists(surroundings, np.zeros(n_rows, np.bool_), groups.copy(), np.empty(n_rows))
-    rounds = []
+    edges = empty_merges(n_rows)
     while len(sizes) > 1:
         # A group may sit a round out. The largest would take the most searching.
         shortest = _shortest_edges(index, groups, lists, len(sizes), int(sizes.argmax()))
-        joining, successors = _join(shortest, lists.nearest, groups)
-        starts = shortest.rows[joining]
-        rounds.append((starts, lists.nearest[starts], shortest.lengths[joining]))
-        groups, sizes = successors.take(groups), np.bincount(successors, sizes)
-    return _in_fixed_order(*map(np.concatenate, zip(*rounds, strict=True)))
+        scratch = np.empty((2, len(sizes)), np.uint32)
+        sizes = sizes[: _join(shortest, lists.nearest, groups, sizes, scratch, edges)]
+    return _in_fixed_order(edges)
 
 
-def _in_fixed_order(starts: Indices, ends: Indices, lengths: Vector) -> Merges:
+def _in_fixed_order(edges: Merges) -> Merges:
     """Keep the round that found an edge, which depends on the search, from deciding ties."""
-    pairs, ascending = np.column_stack((starts, ends)), np.sort(lengths)
+    (starts, ends), lengths = edges.pairs.T, edges.heights
+    ascending = np.sort(lengths)
     # Lengths that differ in the last bits may share a root.
     if (ascending[1:] > ascending[:-1] * (1 + 2.0**-50)).all():
-        return Merges(pairs, lengths)
+        return edges
     order = stable_order(np.minimum(starts, ends) * (len(starts) + 1.0) + np.maximum(starts, ends))
-    return Merges(pairs.take(order, axis=0), lengths.take(order))
+    return Merges(edges.pairs.take(order, axis=0), lengths.take(order))
 
 
 def _shortest_edges(
     index: NeighbourIndex, groups: Indices, lists: _Lists, n_groups: int, resting: int
 ) -> _Shortest:
     """Return the shortest edges of most groups. The others' lengths are minus infinity."""
-    shortest = _Shortest(np.full(n_groups, np.inf), np.zeros(n_groups, np.int64))
+    shortest = _Shortest(np.full(n_groups, np.inf), np.zeros(n_groups, np.uint32))
     shortest.lengths[resting] = -np.inf
 
     def propose(rows: Indices) -> None:
-        parts = blocks(len(rows), 4 * LISTED)
+        parts = [rows[part] for part in blocks(len(rows), 2 * LISTED)]
         parallel_map(
-            lambda part: _advance(index.term, index.rows, rows[part], groups, lists), parts
+            lambda part: _advance(index.term, index.rows, part.copy(), groups, lists), parts
         )
         _keep_shortest(rows, groups, lists, shortest)
 
@@ -132,19 +132,24 @@ def _search(
 
 @jit(allocates=False)
 def _advance(term: Any, X: Array, rows: Indices, groups: Indices, lists: _Lists) -> None:
-    """Find each row's first listed outsider, without a branch to mispredict."""
+    """Find each row's first listed outsider, without a branch to mispredict. Spoils `rows`."""
     listed, bounds = lists.surroundings
+    n_outdated = 0
     for at in range(len(rows)):
+        row = np.uint64(rows[at])
+        rows[np.uint64(n_outdated)] = row
+        n_outdated += groups[np.uint64(lists.nearest[row])] == groups[row]
+    for at in range(n_outdated):
         row = first = np.uint64(rows[at])
         for place in range(LISTED - 1, -1, -1):
             other = np.uint64(listed[row, place])
-            first = other if groups[other] != groups[row] else first
+            first = pick(groups[other] != groups[row], other, first)
         lists.nearest[row], lists.is_used_up[row] = first, first == row
     # In a loop of their own, the rows' cache misses overlap.
-    for at in range(len(rows)):
+    for at in range(n_outdated):
         row = np.uint64(rows[at])
         length, bound = between(term, X, row, X, lists.nearest[row]), bounds[row]
-        lists.lengths[row] = length + (bound if lists.is_used_up[row] else 0.0)
+        lists.lengths[row] = pick(lists.is_used_up[row], bound, length)
 
 
 @jit(allocates=False)
@@ -152,8 +157,8 @@ def _keep_shortest(rows: Indices, groups: Indices, lists: _Lists, shortest: _Sho
     for row in rows:
         at = np.uint64(row)
         group = np.uint64(groups[at])
-        length = np.inf if lists.is_used_up[at] else lists.lengths[at]
-        best, rival = shortest.lengths[group], shortest.rows[group]
+        length = pick(lists.is_used_up[at], np.inf, lists.lengths[at])
+        best, rival = shortest.lengths[group], np.int64(shortest.rows[group])
         is_better = length < best
         if (length == best) & (length < np.inf):
             # With equal lower rows, the sums compare the higher ones.
@@ -161,7 +166,7 @@ def _keep_shortest(rows: Indices, groups: Indices, lists: _Lists, shortest: _Sho
             low, rival_low = min(row, end), min(rival, rival_end)
             is_better = low < rival_low or (low == rival_low and row + end < rival + rival_end)
         shortest.lengths[group] = min(length, best)
-        shortest.rows[group] = rival + is_better * (row - rival)
+        shortest.rows[group] = pick(is_better, row, rival)
 
 
 @jit(allocates=False)
@@ -175,14 +180,37 @@ def _list_unsure(groups: Indices, lists: _Lists, shortest: _Shortest, rows: Indi
     return count
 
 
-def _join(shortest: _Shortest, nearest: Indices, groups: Indices) -> tuple[Indices, Indices]:
-    """Return the groups whose edges enter the tree, and every group's new number."""
-    own = np.arange(len(shortest.rows))
-    targets = groups.take(nearest.take(shortest.rows))
-    targets = np.where(shortest.lengths < 0, own, targets)
-    # The order of edges is strict, so the only cycles are pairs that chose the same edge.
-    is_root = (targets.take(targets) == own) & (own <= targets)
-    roots = np.where(is_root, own, targets)
-    while not np.array_equal(above := roots.take(roots), roots):
-        roots = above
-    return np.flatnonzero(~is_root), (np.cumsum(is_root) - 1).take(roots)
+@jit(allocates=False)
+def _join(
+    shortest: _Shortest,
+    nearest: Indices,
+    groups: Indices,
+    sizes: Indices,
+    scratch: Indices,
+    edges: Merges,
+) -> int:
+    """Add the groups' edges to the tree, renumber `groups` and `sizes`, and count the groups."""
+    targets, numbers = scratch[0], scratch[1]
+    n_groups, n_edges = len(sizes), len(groups) - len(sizes)
+    for group in range(n_groups):
+        target = groups[nearest[shortest.rows[group]]]
+        targets[group] = group if shortest.lengths[group] < 0 else target
+    n_left = 0
+    for group in range(n_groups):
+        # The order of edges is strict, so the only cycles are pairs that chose the same edge.
+        target = np.int64(targets[group])
+        is_root = (targets[target] == group) & (group <= target)
+        targets[group], numbers[group] = pick(is_root, group, target), n_left
+        start = shortest.rows[group]
+        if n_edges < len(edges.heights):  # A root's edge is overwritten by the next.
+            edges.pairs[n_edges, 0], edges.pairs[n_edges, 1] = start, nearest[start]
+            edges.heights[n_edges] = shortest.lengths[group]
+        n_left, n_edges = n_left + is_root, n_edges + (not is_root)
+    for group in range(n_groups):
+        numbers[group] = numbers[find_root(targets, np.int64(targets[targets[group]]))]
+    for group in range(n_left):
+        sizes[group] = 0
+    for row in range(len(groups)):
+        group = groups[row] = numbers[groups[row]]
+        sizes[group] += 1
+    return n_left
