@@ -1,4 +1,5 @@
 import pickle
+import signal
 import subprocess
 import sys
 import tracemalloc
@@ -18,7 +19,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from hornbook import AgglomerativeClustering, InputError, linkage
 from hornbook._estimator.state import StateError
 from hornbook._numerics.search import index
-from hornbook.cluster._linkage import solve
+from hornbook._runtime.threads import stopping_when
+from hornbook.cluster._linkage import chain, solve
 from tests import support
 from tests.reference.linkage import replay
 
@@ -268,3 +270,26 @@ def test_a_damaged_state_is_refused(name, value):
     setattr(model, name, value)
     with pytest.raises(StateError, match=name):
         support.reloaded(model)
+
+
+@pytest.mark.parametrize("n_columns", [3, 50])
+def test_ctrl_c_stops_a_fit_midway_and_leaves_the_last_one(method, n_columns, monkeypatch):
+    monkeypatch.setattr(chain, "_CELLS_BETWEEN_CHECKPOINTS", 20_000)
+    X, n_checks, pressed_at = default_rng(0).normal(size=(900, n_columns)), 0, None
+
+    def count_and_press():
+        nonlocal n_checks
+        n_checks += 1
+        if n_checks == pressed_at:
+            signal.raise_signal(signal.SIGINT)
+        return False
+
+    model = AgglomerativeClustering(linkage=method, n_jobs=1)
+    with stopping_when(count_and_press):
+        tree = model.fit(X).linkage_matrix_
+        assert n_checks >= 10, "the solver seldom returns to Python, where signals are seen"
+        n_checks, pressed_at = 0, n_checks // 2
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(X[::-1])
+    assert n_checks == pressed_at
+    assert model.linkage_matrix_ is tree

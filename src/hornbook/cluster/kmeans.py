@@ -338,7 +338,8 @@ def _check_range(X: Array, cost: float) -> None:
 
 
 def _count_labelled(block: Block, centres: Matrix) -> Matrix:
-    return count(block.X, block.weights, NO_LABELS, block.y.copy(), centres)
+    labels = block.y.copy()  # Read-only labels would compile the kernel again.
+    return count(block.X, block.weights, NO_LABELS, labels, centres)
 
 
 def _block_cost(block: Block, metric: Metric, centres: Matrix) -> float:

@@ -109,21 +109,22 @@ def chain_merges(rule: Any, source: Points | Table, n_rows: int) -> Merges:
     pool = _Pool(rows, np.zeros(n_slots, np.int64), np.arange(n_slots), np.full(n_rows, -1))
     chain = np.zeros(n_rows, np.int64)
     state = _State(np.ones(n_rows), chain, empty_merges(n_rows), np.empty((n_rows, 2)))
-    n_merged, depth, n_held = 0, 0, 0
-    while n_merged < n_rows - 1:
+    n_steps = 1 + _CELLS_BETWEEN_CHECKPOINTS // (n_rows * source.cells_a_distance)
+    progress = 0, 0, 0
+    while progress[0] < n_rows - 1:
         checkpoint()
-        n_merged, depth, n_held = _follow(rule, source, pool, state, (n_merged, depth, n_held))
+        progress = _follow(rule, source, pool, state, n_steps, progress)
     return state.merges
 
 
 @jit(allocates=False)
 def _follow(
-    rule: Any, source: Any, pool: _Pool, state: _State, progress: tuple[int, int, int]
+    rule: Any, source: Any, pool: _Pool, state: _State, n_steps: int, progress: tuple[int, int, int]
 ) -> tuple[int, int, int]:
     """Take some steps, from and to (merges made, depth of the chain's tip, rows held)."""
     n_merged, depth, n_held = progress
     chain, n_rows = state.chain, len(state.sizes)
-    for _ in range(1 + _CELLS_BETWEEN_CHECKPOINTS // n_rows):
+    for _ in range(n_steps):
         if n_merged == n_rows - 1:
             break
         for at in range(max(depth - 1, 0), depth + 1):

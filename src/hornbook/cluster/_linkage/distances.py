@@ -20,6 +20,11 @@ class Points(NamedTuple):
     rows: Matrix
     panels: Array
 
+    @property
+    def cells_a_distance(self) -> int:
+        """How many cells are read for each distance."""
+        return int(self.rows.shape[1])
+
     def fill_row(self, row: int, out: Vector) -> None:
         """Write the distances from `row`."""
         for panel in range(len(self.panels)):
@@ -32,6 +37,11 @@ class Table(NamedTuple):
 
     values: Vector
     offsets: Indices
+
+    @property
+    def cells_a_distance(self) -> int:
+        """How many cells are read for each distance."""
+        return 1
 
     def fill_row(self, row: int, out: Vector) -> None:
         """Write the distances from `row`."""
