@@ -316,6 +316,17 @@ def test_bad_input_is_named(parameters, factor, message):
         SVC(**parameters).fit(factor * X, y)
 
 
+@pytest.mark.parametrize("kernel", NAMED)
+@pytest.mark.parametrize(("value", "name"), [(np.nan, "NaN"), (np.inf, "infinity")])
+def test_a_missing_value_is_refused_even_in_a_column_of_no_weight(kernel, value, name):
+    X, y = classes_with_ties()
+    X[:, 0] = 0
+    model = SVC(kernel=kernel).fit(X, y)
+    X[3, 0] = value
+    with pytest.raises(ValueError, match=name):
+        model.predict(X)
+
+
 def test_a_square_matrix_that_is_no_kernel_is_refused():
     with pytest.raises(ValueError, match="must be symmetric"):
         SVC(kernel="precomputed").fit(*two_blobs(0, 20, 20, 1))

@@ -128,7 +128,7 @@ def test_working_sets_and_blocks_reach_the_optimum(monkeypatch, has_bias):
     [
         np.asarray,
         np.sign,
-        lambda X: X * np.geomspace(1e-3, 1e3, X.shape[1]),
+        lambda X: X * np.geomspace(1e-3, 1e6, X.shape[1]),
         lambda X: np.c_[X, X, np.ones(len(X))][:, ::-1].round(),
         lambda X: default_rng(0).permutation(X),
     ],

@@ -116,9 +116,7 @@ def _solve_batch(X: Matrix, batch: Batch, room: _Room, violation: float, weights
             slope, is_entering = max(slope - step * curvature, 0.0), False
 
             if leaving < 0:
-                # Projected once, it may not be orthogonal enough to build on.
-                scale = 1 / np.sqrt(_project(moves, n_moves, split))
-                _combine(moves, n_moves, scale, n_moves, 0.0)
+                _combine(moves, n_moves, 1 / np.sqrt(curvature), n_moves, 0.0)
                 ways[entering], n_moves = 0, n_moves + 1
                 continue
             row = members[leaving]
@@ -225,17 +223,19 @@ def _combine(moves: Matrix, move: int, kept: float, other: int, added: float) ->
         store(moves, move * width + at, fma(splat(added), theirs, splat(kept) * own))
 
 
-@jit(helper=True)
+@jit(inline=True)
 def _project(moves: Matrix, move: int, split: int) -> float:
     """Make a move's w part orthogonal to those before it, and return its squared length."""
     width, product = moves.shape[1], 0.0
-    for other in range(move + 1):
-        sums = splat(0.0)
-        for at in range(0, split, LANES64):
-            sums = fma(load(moves, move * width + at), load(moves, other * width + at), sums)
-        product = total(sums)
-        if other < move:
-            _combine(moves, move, 1.0, other, -product)
+    # The rounding of one pass, in a column of large values, would push members off the edge.
+    for _ in range(2):
+        for other in range(move + 1):
+            sums = splat(0.0)
+            for at in range(0, split, LANES64):
+                sums = fma(load(moves, move * width + at), load(moves, other * width + at), sums)
+            product = total(sums)
+            if other < move:
+                _combine(moves, move, 1.0, other, -product)
     return product
 
 

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbook._estimator.base import Classifier, Setting, fitted, fitting
-from hornbook._estimator.inputs import check_features, check_weights
+from hornbook._estimator.inputs import check_features, check_weights, refuse_non_finite
 from hornbook._estimator.labels import check_labels, require_two_classes
 from hornbook._estimator.parameters import CLASS_WEIGHT, FLAG, SEED, Rule, one_of, real, whole
 from hornbook._estimator.profile import Profile
@@ -213,8 +213,14 @@ class SVC(Classifier):
         raise AttributeError("coef_ is only available when using a linear kernel.")
 
     def _decide(self, X: Any, by_pair: bool) -> Array:
-        X = check_features(self, X, reset=False)
-        return decisions(self._machine, self.intercept_[None], len(self.classes_), X, by_pair)[0]
+        machine, n_classes = self._machine, len(self.classes_)
+        # A NaN or an infinity shows in a hyperplane's values, though not in a kernel's.
+        X = check_features(self, X, reset=False, scan=not isinstance(machine, Hyperplanes))
+        try:
+            return decisions(machine, self.intercept_[None], n_classes, X, by_pair)[0]
+        except ValueError:
+            refuse_non_finite(self, X)
+            raise
 
     def _outputs(self, X: Array) -> Array:
         return self._decide(X, by_pair=False)
