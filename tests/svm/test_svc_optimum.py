@@ -176,6 +176,7 @@ def test_wide_data_matches_a_qp_solver(form, C, has_bias):
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("shape", [(60, 400), (700, 350), (200, 5)])
+@pytest.mark.usefixtures("_either_route")
 def test_a_timestamp_column_is_solved_in_any_shape(form, shape):
     X, y = two_blobs(0, *shape, 0.1)
     X[X < 1] = 0

@@ -127,7 +127,7 @@ def _svms() -> None:
         _rehearse(hornbook.SVC(kernel="linear"), X)
     # At an extreme C the solver keeps to float64.
     for kernel, cost in product(("rbf", "poly"), (1.0, 1e-13)):
-        for X in _tables(_WIDE, (2500, 4)):
+        for X in _tables(_SMALL, _WIDE, (2500, 4)):
             _rehearse(hornbook.SVC(kernel=kernel, C=cost), X)
     for X in _tables(_SMALL):
         _rehearse(hornbook.SVC(kernel="precomputed"), X @ X.T)

@@ -125,7 +125,8 @@ def product_gram(X: Matrix) -> Gram:
     """Return the Gram of plain dot products, taken by BLAS."""
 
     def products(sources: Indices, targets: Indices) -> Matrix:
-        left = X[sources]
+        left = X if np.array_equal(sources, np.arange(len(X))) else X[sources]
+        # BLAS takes half the time over a matrix and its own transpose.
         return left @ (left if np.array_equal(sources, targets) else X[targets]).T
 
     return _FunctionGram(products)

@@ -1,9 +1,10 @@
 """The linear kernel: which solver suits which shape of data.
 
-With few columns it is the interior point method. With many, that method's Gram matrix is
-too dear, so sparse rows go to coordinate descent, and dense rows to the kernel solver. Those
-two slow down when the columns' scales differ widely. If they stop short, and the rows or the
-columns are few enough for a square matrix, the interior point method takes over.
+Small pairs go to the active set method, or if they are few long rows, to SMO. Otherwise, with
+few columns it is the interior point method. With many, that method's Gram matrix is too dear,
+so sparse rows go to coordinate descent, and dense rows to the kernel solver. Those two slow
+down when the columns' scales differ widely. If they stop short, and the rows or the columns
+are few enough for a square matrix, the interior point method takes over.
 """
 
 from typing import Any
@@ -59,9 +60,8 @@ def solve(
     if sparse.issparse(X):
         found = coordinate_descent.solve(design, problem, first_try, seed)
     else:
-        found = decomposition.solve(
-            formula_gram(DOT_PRODUCT, design.moved()), problem, first_try, start
-        )
+        gram = formula_gram(DOT_PRODUCT, design.moved())
+        found = decomposition.solve(gram, problem, first_try, start)
         found = design.certified(problem, found.coefficients, found.n_steps)
     if found.gap > stopping.gap and has_fallback:
         directly = interior_point.solve if n_columns <= n_rows else _solve_wide

@@ -87,6 +87,11 @@ class SparseWeights(NamedTuple):
     starts: Indices
 
     @classmethod
+    def of(cls, weights: Any) -> "SparseWeights":
+        """Convert a matrix, dense or sparse, with a row for each pair."""
+        return cls(*sparse_rows(sparse.csr_array(weights.T))[:3])
+
+    @classmethod
     def declaration(cls) -> Record:
         """Return how a model file stores it."""
         pairs = Numbers("stored", dtype=np.uint32, below="pairs")

@@ -97,11 +97,11 @@ class Results:
         lead = np.sign(pairs.sizes[pairs.firsts] - pairs.sizes[pairs.seconds])
         self.intercepts[:] = pairs.first_sign * lead
 
-    def enter(self, pair: int | Indices, rows: Indices, coefficients: Vector) -> None:
-        """Enter the coefficients of some rows in one pair, or each in a pair of its own."""
-        first, second = self.pairs.firsts[pair], self.pairs.seconds[pair]
-        against = np.where(self.pairs.codes[rows] == first, second - 1, first)
-        self.coefficients[against, rows] = coefficients
+    def enter(self, pair: int, problem: Problem, found: Solution) -> None:
+        """Enter one pair's solution."""
+        self._enter_coefficients(pair, problem.rows, found.coefficients)
+        quality = found.squared_norm, found.objective, found.gap, found.n_steps
+        self.summaries[pair] = found.intercept, *quality
 
     def above(self, gap: float) -> Indices:
         """Return the pairs that are not yet solved to within `gap`."""
@@ -126,11 +126,18 @@ class Results:
         """Enter a solved batch."""
         self.summaries[numbers] = batch.summaries
         present = np.arange(batch.rows.shape[1]) < batch.sizes[:, None]
-        self.enter(numbers.repeat(batch.sizes), batch.rows[present], batch.coefficients[present])
+        self._enter_coefficients(
+            numbers.repeat(batch.sizes), batch.rows[present], batch.coefficients[present]
+        )
+
+    def _enter_coefficients(self, pair: int | Indices, rows: Indices, coefficients: Vector) -> None:
+        first, second = self.pairs.firsts[pair], self.pairs.seconds[pair]
+        against = np.where(self.pairs.codes[rows] == first, second - 1, first)
+        self.coefficients[against, rows] = coefficients
 
 
 @jit(inline=True)
-def note(summary: Vector, verdict: Verdict | Solution, gap: float, n_steps: int) -> None:
+def note(summary: Vector, verdict: Verdict, gap: float, n_steps: int) -> None:
     """Fill in a pair's row of `Results.summaries`."""
     summary[_INTERCEPT], summary[_SQUARED_NORM] = verdict.bias, verdict.squared_norm
     summary[_OBJECTIVE], summary[_GAP], summary[_STEPS] = verdict.objective, gap, n_steps

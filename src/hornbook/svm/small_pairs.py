@@ -23,7 +23,7 @@ from hornbook._runtime.threads import blocks, parallel_map
 from hornbook.svm.gram import FormulaGram, Gram
 from hornbook.svm.pairs import Batch, Pairs, Results, note, problem_in
 from hornbook.svm.problem import assess
-from hornbook.svm.smo import DIAGONAL, Workspace, optimise
+from hornbook.svm.smo import DIAGONAL, Workspace, take_steps
 from hornbook.svm.working_set import Dual
 
 MOST_ROWS = 512
@@ -173,7 +173,7 @@ def _solve_batch(
         violation, n_steps = limits.violation, 0
         allowed = min(limits.work // (size + 100), _STEPS_PER_ROW * size)
         for _ in range(8):
-            n_steps += optimise(on_demand, dual, size, 0.0, violation, allowed - n_steps)
+            n_steps += take_steps(on_demand, dual, size, 0.0, violation, allowed - n_steps)
             norm = rounding = 0.0
             for row in range(size):
                 scores[row] = signs[row] - residuals[row]

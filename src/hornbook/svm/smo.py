@@ -119,8 +119,8 @@ def _find_faller(
     return winner(best, offsets), greatest(violation) if greatest(best) > 0 else 0.0
 
 
-@jit(allocates=False)
-def optimise(
+@jit(helper=True)
+def take_steps(
     workspace: Any, dual: Dual, size: int, bias: float, goal: float, max_steps: int
 ) -> int:
     """Improve the first rows until no violation among them exceeds `goal`; count the steps.
@@ -173,3 +173,7 @@ def optimise(
     for row in range(size):
         residuals[row] += scratch[_RESIDUALS, row]
     return n_steps
+
+
+# The same for Python to call. A kernel that called this one would compile it twice.
+optimise = jit(allocates=False)(take_steps)

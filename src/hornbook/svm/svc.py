@@ -25,8 +25,9 @@ from hornbook.svm.machines import (
     decisions,
     expansion,
 )
+from hornbook.svm.named_kernels import expanded, numeric_gamma
 from hornbook.svm.problem import Stopping
-from hornbook.svm.training import Fit, Training, expanded, numeric_gamma
+from hornbook.svm.training import Fit, Training
 
 
 class SVC(Classifier):

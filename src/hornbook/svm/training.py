@@ -5,22 +5,21 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.polynomial.polynomial import polypow
 from scipy import sparse
 
 from hornbook._estimator.labels import Labelled
-from hornbook._numerics.sparse import sparse_rows
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook._runtime.threads import parallel_map
-from hornbook.kernels import Kernel, Linear, Polynomial
-from hornbook.svm import decomposition, linear, small_pairs
+from hornbook.kernels import Kernel, Linear
+from hornbook.svm import active_set, decomposition, linear, small_pairs
 from hornbook.svm.gram import Gram, formula_gram, function_gram, precomputed_gram
 from hornbook.svm.machines import Hyperplanes, Machine, SparseWeights, decisions, expansion
-from hornbook.svm.pairs import Pairs, Results, note
+from hornbook.svm.pairs import Pairs, Results
 from hornbook.svm.problem import Problem, Solution, Stopping
 
 # For each small pair: some 15 ms.
 _SMALL_WORK = 40_000_000
+_MOST_MADE_DENSE = 1 << 22
 
 
 class Fit(NamedTuple):
@@ -40,21 +39,25 @@ class Training:
     """A table and a kernel, ready to be fitted at one C or at several in turn."""
 
     def __init__(self, X: Any, labelled: Labelled, kernel: Any, has_bias: bool, seed: int) -> None:
-        self.X, self.classes, self.kernel, self.seed = X, labelled.classes, kernel, seed
+        self.classes, self.kernel, self.seed = labelled.classes, kernel, seed
         self.pairs = Pairs(labelled, has_bias)
+        self.was_sparse = sparse.issparse(X)
+        is_small = active_set.suits(self.pairs.most_rows, X.shape[1])
+        is_small &= math.prod(X.shape) <= _MOST_MADE_DENSE
+        self.X = X.toarray() if self.was_sparse and is_small else X
         self.gram = None if isinstance(kernel, Linear) else _gram(kernel, X)
         self.starts: dict[int, Solution] = {}
 
     def solve(self, cost: float, stopping: Stopping) -> Fit:
         """Fit at C = `cost`. A fit that is not thorough is kept as a start for the next."""
-        pairs, results = self.pairs, Results(self.pairs)
+        pairs, results, is_sparse = self.pairs, Results(self.pairs), sparse.issparse(self.X)
         weights: Any = None
-        if sparse.issparse(self.X):
+        if is_sparse:
             weights = [sparse.csr_array((1, self.X.shape[1]))] * len(pairs)
         elif self.gram is None:
             weights = np.zeros((len(pairs), self.X.shape[1]))
 
-        if not sparse.issparse(self.X) and cost < math.inf and stopping.max_steps is None:
+        if not is_sparse and cost < math.inf and stopping.max_steps is None:
             if self.gram is None:
                 linear.solve_small(self.X, cost, stopping, results, weights)
             else:
@@ -65,23 +68,18 @@ class Training:
         def solve_pair(pair: int) -> None:
             problem = pairs.problem(pair, cost)
             found = self._solve_pair(pair, problem, stopping)
-            results.enter(pair, problem.rows, found.coefficients)
-            note(
-                results.summaries[pair],
-                found._replace(bias=found.intercept),
-                found.gap,
-                found.n_steps,
-            )
+            results.enter(pair, problem, found)
             if weights is not None:
-                is_sparse = sparse.issparse(self.X)
                 weights[pair] = _sparse_row(found.weights) if is_sparse else found.weights
 
         parallel_map(solve_pair, results.above(stopping.gap).tolist())
+        if self.was_sparse:
+            weights = SparseWeights.of(sparse.vstack(weights) if is_sparse else weights)
         largest_norm = results.squared_norms.max()
         return Fit(
             results.coefficients,
             results.intercepts.copy(),
-            _by_feature(weights) if isinstance(weights, list) else weights,
+            weights,
             results.n_steps.astype(np.int64),
             1 / math.sqrt(largest_norm) if largest_norm > 0 else math.inf,
             float(results.objectives.sum()),
@@ -142,42 +140,3 @@ def _gram(kernel: Any, X: Array) -> Gram:
 def _sparse_row(weights: Any) -> Any:
     used = np.flatnonzero(weights != 0)
     return sparse.csr_array((weights[used], used, [0, len(used)]), shape=(1, len(weights)))
-
-
-def _by_feature(weights: list[Any]) -> SparseWeights:
-    return SparseWeights(*sparse_rows(sparse.vstack(weights).T.tocsr())[:3])
-
-
-def numeric_gamma(gamma: str | float, kernel: str, X: Array, weights: Vector | None) -> float:
-    """Return the number that SVC's `gamma` stands for."""
-    if not isinstance(gamma, str):
-        return float(gamma)
-    if gamma == "auto":
-        return 1 / X.shape[1]
-    shares = np.full(len(X), 1 / len(X)) if weights is None else weights / weights.sum()
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        # Starting from one of the rows keeps a constant column's variance at exactly zero.
-        origin = X[shares.argmax()].astype(np.float64)
-        cells = np.subtract(X, origin, order="C")
-        cells[shares == 0] = 0
-        means = shares @ cells
-        cells -= means
-        within = shares @ np.einsum("ij,ij->i", cells, cells)
-        spread = within + len(origin) * np.var(origin - origin[0] + means)
-        # Distances ignore the columns' offsets. Counted here, those would flatten the bell.
-        if kernel == "rbf" and spread > 10 * within > 0:
-            spread = within
-        scale = float(1 / spread) if spread or cells.any() else 1.0
-    if not 0 < scale < math.inf:
-        raise ValueError("The variance of X is out of float64's range: scale the columns first.")
-    return scale
-
-
-def expanded(gamma: float, constant: float, degree: int) -> Polynomial:
-    """Return the kernel (gamma u·v + constant)^degree."""
-    if gamma > 0 and degree * abs(math.log10(gamma)) > 280:
-        raise ValueError(
-            f"gamma={gamma:g} to the power {degree} is out of float64's range: scale the "
-            "columns first."
-        )
-    return Polynomial(polypow([constant, gamma], degree).tolist())
