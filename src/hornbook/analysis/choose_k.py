@@ -194,12 +194,12 @@ class _Study:
     def __init__(self, X: Matrix, n_axes: int, random: np.random.Generator) -> None:
         X = X - np.median(X, axis=0)
         self._seed = int(random.integers(1 << 31))
+        self._total = KMeans(1, random_state=0).fit(X).inertia_
         self.most_clusters = min(count_distinct(X), len(X) - 1)
         self.tree = linkage(X, "ward")
-        centred = X - X.mean(axis=0)
-        self._total = float(np.square(centred).sum())
         self._X, self._unrounded, self._unexplained = X, _unrounded(X, random), 0.0
         if min(X.shape) > n_axes + 1:
+            centred = X - X.mean(axis=0)
             axes = leading_axes(centred, n_axes)
             self._X, self._unrounded = X @ axes, self._unrounded @ axes
             self._unexplained = float(np.square(centred - centred @ axes @ axes.T).sum())
