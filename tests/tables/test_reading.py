@@ -382,3 +382,18 @@ def test_real_files(data_dir, file, shape, column, first, note):
     assert (table.n_rows, len(table.columns)) == shape
     assert table.column(column).texts()[0] == first
     assert note in " ".join(table.notes)
+
+
+@pytest.mark.parametrize(
+    ("line", "sort"),
+    [
+        ("x1,x2,y", "repeated header"),
+        ("Source: census of 2020,,", "text row"),
+        ("Total for 2020,3,", "totals row"),
+    ],
+)
+def test_a_row_that_ends_in_a_digit_need_not_be_data(read, line, sort):
+    rows = [f"{row}.5,{row % 3},{'ab'[row % 2]}" for row in range(20)]
+    table = read("\n".join(["x1,x2,y", *rows[:12], line, *rows[12:]]))
+    assert contents(table) == contents(read("\n".join(["x1,x2,y", *rows])))
+    assert f"Skipped 1 {sort} (line 14)." in table.notes

@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
+from functools import lru_cache
 
 import numpy as np
 
@@ -92,10 +93,12 @@ def _read(text: str) -> tuple[float, ...]:
         zone = 3600 * int(match["hours"] or 0) + 60 * int(match["minutes"] or 0)
         time = clock_seconds(match["clock"].strip()) + (zone if match["sign"] == "-" else -zone)
         text = text[: match.start()]
-    return tuple(day + time for day in _read_day(text.translate(_EAST_ASIAN)))
+    return tuple(day + time for day in _read_day(text))
 
 
+@lru_cache(maxsize=1 << 14)  # Times differ from row to row, but their days repeat.
 def _read_day(text: str) -> tuple[float, ...]:
+    text = text.translate(_EAST_ASIAN)
     match = _THREE_NUMBERS.fullmatch(text)
     if match is None:
         return (_read_named_month(text),) * 3

@@ -163,17 +163,17 @@ class _Sieve:
 
     def _data_rows(self, rows: Iterable[NumberedRow]) -> Iterator[NumberedRow]:
         """Yield the rows of data. Those that are damaged keep their wrong length."""
-        width, value_columns = self._layout.width, self._layout.value_columns
-        # A digit where the header has none is the quick sign of an ordinary row.
-        probe = next((at for at in value_columns if not self._has_number_for_name(at)), None)
+        width, first_name = self._layout.width, "".join(self._header[:1])
         held: list[NumberedRow] = []
         for numbered in rows:
             line, row = numbered
+            # Most rows show by their first cell, and by having another, that they are data.
+            first = row[0].strip().casefold() if len(row) == width else ""
             is_ordinary = (
-                probe is not None
-                and len(row) == width
-                and row[probe][-1:] in _DIGITS
-                and (probe == 0 or (row[0] and not _HAS_SUMMARY_WORD(row[0].lower())))
+                (first[-1:].isalnum() or first[:1].isalnum())
+                and first != first_name
+                and (row[-1].strip() or row[width // 2].strip())
+                and ((first[-1] in _DIGITS and " " not in first) or not _HAS_SUMMARY_WORD(first))
             )
             if not is_ordinary:
                 if sort := self._sort_of(row):
@@ -190,9 +190,6 @@ class _Sieve:
             yield numbered
         for line, _ in held:
             self._skipped.add("totals row", line)
-
-    def _has_number_for_name(self, column: int) -> bool:
-        return bool(self._header) and self._header[column].isdigit()
 
     def _sort_of(self, row: Row) -> str | None:
         """Return what a row is, unless it may be data."""
