@@ -28,6 +28,8 @@ _UNDERFLOW = 1e-30
 # With more columns the slack would pass 1/32, which `_error` relies on.
 _MOST_COLUMNS = 400_000
 _PREFETCHED_BYTES = 512
+# So little work repays neither a screen nor blocks.
+_LITTLE_WORK = 1e6
 # The rows of `found`, which has a column for each lane. A bound for each centre may follow.
 _LABEL, _UPPER, _LOWER = range(3)
 _NO_ROWS: Indices = np.empty(0, np.intp)
@@ -134,6 +136,7 @@ def _screen(
     """
     labels, upper, lower = bounds
     n_rows, n_unproved, every = len(unproved), 0, found[_LOWER + 1 :]
+    # The CPU foresees long rows, and short ones that follow each other.
     is_short = len(source.shift) * source.cells.itemsize <= _PREFETCHED_BYTES
     for first in range(0, n_rows, STRIP32):
         panel, count = min(first // STRIP32, len(panels) - 1), min(STRIP32, n_rows - first)
@@ -206,7 +209,7 @@ def label_rows(metric: Metric, X: Array, centres: Matrix) -> Indices:
     A row at no finite distance from any centre, as one with a NaN is, raises a ValueError.
     """
     n_rows, n_columns = X.shape
-    if n_rows * (centres.size + 8 * n_columns) < 1e6:
+    if n_rows * (centres.size + 8 * n_columns) < _LITTLE_WORK:
         return nearest_to(metric, X, centres).labels
     labels = room_for_labels(X)
 

@@ -26,6 +26,8 @@ Labeller: TypeAlias = Callable[[slice, Indices], None]
 BLOCK_MULTIPLE = 64
 
 _WIDE = 48
+# In multiplications: a step that repays no screen, and a row and a step that repay no bounds.
+_EXACT_WORK, _CHEAP_ROW, _CHEAP_STEP = 2e5, 400, 2e7
 _MOST_PACKED_BYTES = 1 << 26
 
 
@@ -114,9 +116,9 @@ def quickest_search(X: Array, n_centres: int, most_bytes: float) -> Search | Non
     """Return the quickest search that holds no more than `most_bytes`, if there is one."""
     n_rows, n_columns = X.shape
     row_work = n_centres * (n_columns + 5)
-    if n_rows * row_work < 2e5 or not can_screen(SQUARED, X):
+    if n_rows * row_work < _EXACT_WORK or not can_screen(SQUARED, X):
         return _Exact(X) if 8 * X.size <= most_bytes else None
-    is_cheap = n_centres <= 16 or row_work <= 600 or n_rows * row_work < 2e7
+    is_cheap = n_centres <= 16 or row_work <= _CHEAP_ROW or n_rows * row_work < _CHEAP_STEP
     if is_cheap and 4 * n_rows * (n_columns + 1) <= min(most_bytes, _MOST_PACKED_BYTES):
         return _Screened(X)
     bounds_bytes = 4 * n_rows * (1 + _n_lower_bounds(n_columns, n_centres))
