@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from hornbook._numerics.tile import rounding_slack
-from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, aligned_empty
+from hornbook._runtime.arrays import Array, Index, Indices, Matrix, Vector, aligned_empty
 from hornbook._runtime.jit import jit
 from hornbook._runtime.prefetch import CACHE_LINE_BYTES, prefetch
 from hornbook._runtime.shuffles import compress
@@ -163,7 +163,7 @@ def _carry_each(drift: Array, bounds: Bounds, doubtful: Indices) -> int:
 
 
 @jit(inline=True)
-def _bracket(squared_distance: float, copies: _Copies, centre: int) -> tuple[Any, Any]:
+def _bracket(squared_distance: float, copies: _Copies, centre: Index) -> tuple[Any, Any]:
     """Return a lower and an upper bound on a distance that was measured from a centre's copy."""
     distance = math.sqrt(squared_distance)
     error = copies.slack * distance + copies.blur[centre]
@@ -173,7 +173,7 @@ def _bracket(squared_distance: float, copies: _Copies, centre: int) -> tuple[Any
 
 
 @jit(inline=True)
-def _squared_distance(values: Array, copies: Array, centre: int, X: Array, ahead: int) -> Any:
+def _squared_distance(values: Array, copies: Array, centre: Index, X: Array, ahead: int) -> Any:
     """Measure a row from a centre's copy. Meanwhile fetch a share of a row, from cell `ahead`."""
     squares = full_like(load_strip(values, 0), 0)
     for at in range(0, len(values), STRIP_BYTES // values.itemsize):

@@ -3,6 +3,7 @@
 import math
 import mmap
 import tempfile
+from contextlib import suppress
 
 import numpy as np
 
@@ -20,12 +21,12 @@ def spare_bytes(array: object) -> float:
 
 
 def room_for_labels(X: Array) -> Indices:
-    """Return room for a label a row: for a long mapped X, in a mapped file that has no name."""
-    if 4 * len(X) <= spare_bytes(X):
-        return np.empty(len(X), np.int32)
-    with tempfile.TemporaryFile() as file:
-        # Writing the file out makes a full disk an OSError now, instead of a signal later.
-        for start in range(0, len(X), 1 << 20):
-            file.write(bytes(4 * min(1 << 20, len(X) - start)))
-        file.flush()
-        return np.asarray(np.memmap(file, np.int32, "r+", shape=len(X)))
+    """Return room for a label a row: for a long mapped X, in a nameless file if one can be had."""
+    if 4 * len(X) > spare_bytes(X):
+        with suppress(OSError), tempfile.TemporaryFile() as file:
+            # Writing the file out makes a full disk an error now, instead of a signal later.
+            for start in range(0, len(X), 1 << 20):
+                file.write(bytes(4 * min(1 << 20, len(X) - start)))
+            file.flush()
+            return np.asarray(np.memmap(file, np.int32, "r+", shape=len(X)))
+    return np.empty(len(X), np.int32)

@@ -83,7 +83,7 @@ class Medians:
     def assign(self, centres: Matrix) -> Step:
         """Give each row to its nearest centre."""
         labels, costs, _ = nearest(MANHATTAN, self.panels, len(self._weights), centres)
-        sizes = np.bincount(labels, self._weights, len(centres))
+        sizes = np.bincount(labels, self._weights, len(centres)).astype(np.float64)
         is_same = centres is self._medians and np.array_equal(labels, self.labels)
         self.labels, self._medians = labels, centres.copy()
         if not is_same:

@@ -164,8 +164,8 @@ def _measure(
     """Write the rows' distances to `out`, and say if each has a finite one."""
     overflows = 0
     for first in range(0, len(out), STRIP64):
-        pack_panel(source, first, panel, np.int64(0))
-        _, least, _ = two_least(metric.term, panel, np.int64(0), centres, spread(0.0), every)
+        pack_panel(source, first, panel, 0)
+        _, least, _ = two_least(metric.term, panel, 0, centres, spread(0.0), every)
         overflows |= bits(least == spread(np.inf))
         for at in range(0, every.size if metric.power == 2 else 0, STRIP64):
             store(every, at, sqrt(load_strip(every, at)))

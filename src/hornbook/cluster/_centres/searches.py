@@ -34,8 +34,9 @@ _MOST_PACKED_BYTES = 1 << 26
 class Search(Protocol):
     """The rows of a C-ordered matrix, and what is remembered of them between steps."""
 
-    panels: Array | None
-    """The rows, if it holds them packed in float64."""
+    @property
+    def panels(self) -> Array | None:
+        """The rows, if it holds them packed in float64."""
 
     def towards(self, centres: Matrix) -> Labeller:
         """Start a step, in which every block must be labelled once."""
@@ -45,7 +46,7 @@ class _Exact:
     """Measures every row in float64."""
 
     def __init__(self, X: Array) -> None:
-        self.panels: Array | None = packed(X)
+        self.panels = packed(X)
         self._room = Room.for_panels(len(self.panels))
 
     def towards(self, centres: Matrix) -> Labeller:

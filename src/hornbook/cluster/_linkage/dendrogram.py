@@ -1,7 +1,7 @@
 """From a list of merges to SciPy's linkage matrix, and from that to flat clusters."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def empty_merges(n_rows: int) -> Merges:
 
 
 @jit(inline=True)
-def find_root(parents: Indices, item: int) -> int:
+def find_root(parents: Indices, item: Any) -> Any:
     """Return the root of an item in a union-find forest, halving the path to it."""
     while parents[item] != item:
         parents[item] = parents[parents[item]]
@@ -55,7 +55,8 @@ def linkage_matrix(merges: Merges) -> Matrix:
     n_rows = len(order) + 1
     matrix = np.empty((n_rows - 1, 4))
     # Merges come in no spatial order, so the smaller the forest, the more of it is in cache.
-    parents = np.arange(n_rows, dtype=np.int32 if n_rows < 1 << 30 else np.int64)
+    dtype: Any = np.int32 if n_rows < 1 << 30 else np.int64
+    parents = np.arange(n_rows, dtype=dtype)
     clusters = np.column_stack((parents, np.ones_like(parents)))
     pairs, heights = merges.pairs.take(order, axis=0), merges.heights.take(order)
     _number_clusters(pairs, heights, parents, clusters, matrix)
