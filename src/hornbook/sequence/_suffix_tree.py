@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import entr
 
 from hornbook._estimator.base import Classifier, fitted, fitting
 from hornbook._estimator.inputs import check_symbols
@@ -189,7 +188,8 @@ class PredictionSuffixTree(Classifier):
         self._edges = Edges(self.tree_, self.symbols_)
         self._predictor = Predictor(self.tree_, len(self.classes_), self.smoothing)
         weights = self._root_weights()
-        entropy = entr(weights / weights.sum()).sum() / math.log(2)
+        shares = weights[weights > 0] / weights.sum()
+        entropy = -shares @ np.log2(shares)
         self.entropy_path_ = np.maximum(entropy - np.cumsum(np.append(0, self.gains_)), 0)
 
     def _restore(self) -> None:
