@@ -213,6 +213,23 @@ def test_a_misleading_sample_of_the_rows_changes_nothing(period):
     assert_optimal(LogisticRegression(C=np.inf).fit(X, y), X, y)
 
 
+@pytest.mark.parametrize("C", [1, 1e8])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_columns_that_the_sample_misses_or_overrates_are_fitted(n_classes, C):
+    X, y = problem(40_000, 20, n_classes)
+    is_sampled = np.arange(len(y)) % 17 == 0
+    X[is_sampled, 0], X[~is_sampled, 1], X[is_sampled, 2] = 0, 0, X[is_sampled, 3]
+    X[5, 4] = 1e9
+    assert_optimal(LogisticRegression(C=C).fit(X, y), X, y)
+
+
+def test_a_value_too_large_to_square_is_refused_outside_the_sample():
+    X, y = problem(40_000, 20, 2)
+    X[5:7, 12], y[5:7] = 1e200, [0, 1]
+    with pytest.raises(ValueError, match="overflow"):
+        LogisticRegression().fit(X, y)
+
+
 def test_a_class_without_weight_is_left_out():
     X, y = problem(120, 3, 3)
     weighted = LogisticRegression().fit(X, y, y != 0)

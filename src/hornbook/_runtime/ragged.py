@@ -99,9 +99,9 @@ def _fetch(array: Any, context: Any, builder: Any, data: Any, offset: Any, wante
             taken = builder.select(whole, wanted.type(kind.count), wanted)
             for index in (offset, builder.add(offset, builder.sub(taken, taken.type(1)))):
                 cgutils.do_boundscheck(context, builder, index, fields.nitems)
-    if REGISTER_BYTES > 16:
+    if REGISTER_BYTES == 64:
         return _masked_load(builder, pointer, wanted, kind)
-    # CPUs with short registers imitate the mask lane by lane, so whole loads avoid it.
+    # A mask is all but free only with AVX-512, so elsewhere whole loads avoid it.
     result = cgutils.alloca_once(builder, vector)
     with builder.if_else(whole, likely=True) as (all_lanes, some_lanes):
         with all_lanes:

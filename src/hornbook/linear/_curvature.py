@@ -14,6 +14,7 @@ from hornbook._numerics.cholesky import damped_cholesky
 from hornbook._runtime.arrays import Array, Matrix, Vector, ratio
 from hornbook._runtime.jit import jit
 from hornbook.linear._log_loss import Bend, LogLoss, Point
+from hornbook.linear._passes import require_finite
 
 
 class Curvature:
@@ -34,6 +35,7 @@ class Curvature:
 
     def remeasure(self, point: Point) -> None:
         """Start from the curvature measured at `point`."""
+        require_finite(point.curvature)
         self.measured, self._stretch = point, 1.0
         self.release()
         if point.bend is Bend.FULL:
@@ -89,7 +91,8 @@ class Curvature:
         first = max(0, self._n_learnt - len(steps))
         slots, shares = np.arange(first, self._n_learnt) % len(steps), np.zeros(len(steps))
         _correct(vector.reshape(-1), steps, changes, agreements, slots[::-1].copy(), shares)
-        vector = self._balance(self._solve(vector)) * self._stretch
+        vector = self._balance(self._solve(vector))
+        vector *= self._stretch
         _correct(vector.reshape(-1), changes, steps, agreements, slots, shares)
         return vector
 

@@ -61,7 +61,7 @@ def logistic_path(
     end: Descent | None = None
     for penalty in penalties:
         if end is None:
-            point = measured = _start(loss, penalty, totals)
+            point, measured = _start(loss, penalty, totals)
         elif Schedule(loss, penalty).first is Bend.FULL and end.measured.bend is not Bend.FULL:
             point = measured = loss.at(end.point.parameters, Bend.FULL)
         else:
@@ -97,23 +97,33 @@ def _null_fit(loss: LogLoss, totals: Vector) -> tuple[Matrix, float]:
     return parameters, -float(totals @ logs)
 
 
-def _start(loss: LogLoss, penalty: Penalty, totals: Vector) -> Point:
+def _start(loss: LogLoss, penalty: Penalty, totals: Vector) -> tuple[Point, Point]:
+    """Return the first point, and the curvature with which to leave it."""
     parameters, null_loss = _null_fit(loss, totals)
-    bend = Schedule(loss, penalty).first
     if loss.rows.shape[0] > _THINNING * max(1000, 20 * parameters.size):
-        sample = loss._replace(rows=loss.rows.thinned(_THINNING))
-        sample_totals = class_weights(sample.rows, loss.n_classes)
-        if sample_totals.all():
-            lighter = Penalty(penalty.ridge / _THINNING, penalty.lasso / _THINNING)
-            start = _start(sample, lighter, sample_totals)
-            guess = descend(sample, lighter, start, start, Limits(0.02, 15)).point
-            point = loss.at(guess.parameters, bend)
-            if penalty.objective(point) < null_loss:
-                require_finite(point.gradient, point.curvature)
-                return point
-    point = loss.at(parameters, bend)
+        found = _start_from_sample(loss, penalty)
+        if found and penalty.objective(found[0]) < null_loss:
+            require_finite(found[0].gradient)
+            return found
+    point = loss.at(parameters, Schedule(loss, penalty).first)
     require_finite(point.loss, point.gradient, point.curvature)
-    return point
+    return point, point
+
+
+def _start_from_sample(loss: LogLoss, penalty: Penalty) -> tuple[Point, Point] | None:
+    sample = loss._replace(rows=loss.rows.thinned(_THINNING))
+    totals = class_weights(sample.rows, loss.n_classes)
+    if not totals.all():
+        return None
+    lighter = Penalty(penalty.ridge / _THINNING, penalty.lasso / _THINNING)
+    guess = descend(sample, lighter, *_start(sample, lighter, totals), Limits(0.02, 15)).point
+    schedule = Schedule(loss, penalty)
+    # The sample's Hessian will do only where a penalty curves the directions that it misses.
+    if not (schedule.affords_hessian and penalty.is_squared):
+        point = loss.at(guess.parameters, schedule.first)
+        return point, point
+    measured = guess if guess.bend is Bend.FULL else sample.at(guess.parameters, Bend.FULL)
+    return loss.at(guess.parameters), measured._replace(curvature=_THINNING * measured.curvature)
 
 
 def _is_wide(loss: LogLoss, penalty: Penalty) -> bool:

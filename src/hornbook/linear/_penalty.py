@@ -14,6 +14,11 @@ class Penalty(NamedTuple):
     ridge: float
     lasso: float
 
+    @property
+    def is_squared(self) -> bool:
+        """Whether there is a penalty, and all of it is smooth."""
+        return self.ridge > 0 and not self.lasso
+
     def objective(self, point: Point) -> float:
         """Return the loss plus the penalty."""
         slopes = point.parameters[:, :-1]

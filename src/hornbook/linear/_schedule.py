@@ -24,8 +24,8 @@ class Schedule:
         extra = loss.nanoseconds(Bend.FULL) - plain + size**3 / 100 + 2 * size**2
         self._price = (extra + _PYTHON_NANOSECONDS) / (plain + _PYTHON_NANOSECONDS)
         # Only a smooth, penalised fit does well without the Hessian.
-        self._is_cheap = self._price < (2 if penalty.ridge and not penalty.lasso else 8)
-        self.is_rough = self._price > 8 and penalty.ridge > 0 and not penalty.lasso
+        self._is_cheap = self._price < (2 if penalty.is_squared else 8)
+        self.is_rough = self._price > 8 and penalty.is_squared
         """Whether the first Hessian is dear enough to be measured roughly."""
         if penalty.lasso:
             # Proximal steps cannot share a Hessian, so the first commits a fit to several.
