@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from hornbook._runtime import simd
-from hornbook._runtime.exponential import exp, exp2
+from hornbook._runtime.exponential import exp, exp2, log1p
 
 
 # With the flags of a sum, which must not reach the rounding inside the functions.
@@ -43,3 +43,15 @@ def test_the_ends_of_the_range(dtype):
     natural, binary = exponentials([0, -1100, -1e30, -np.inf, np.nan, 710, 1e30, np.inf], dtype)
     assert_array_equal(natural, [1, 0, 0, 0, np.nan, np.inf, np.inf, np.inf])
     assert_array_equal(binary[:5], [1, 0, 0, 0, 0])
+
+
+@numba.njit
+def put_logarithms(values, found, step):
+    for at in range(0, values.size, step):
+        simd.store(found, at, log1p(simd.load(values, at)))
+
+
+def test_log1p_is_within_four_ulps():
+    values = np.r_[np.geomspace(1e-300, 1e300, 32_000), np.linspace(1e-9, 9, 32_000)]
+    put_logarithms(values, found := np.empty_like(values), simd.LANES64)
+    assert worst_ulps(found, np.log1p(values.astype(np.longdouble))) <= 4

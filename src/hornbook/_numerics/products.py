@@ -163,7 +163,7 @@ class _Dense(NamedTuple):
             ahead = (start + row + RUN) * width
             for column in range(0, width, LANES64):
                 at, left = (start + row) * width + column, width - column
-                centre = load_first(origin, column, width - column)
+                centre = load_first(origin, column, left)
                 cells1 = load_first(X, at, left) - centre
                 cells2 = load_first(X, at + width, left) - centre
                 cells3 = load_first(X, at + 2 * width, left) - centre

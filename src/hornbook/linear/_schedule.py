@@ -50,7 +50,8 @@ class Schedule:
         # A long descent shows that the curvature changes too fast for old measurements.
         price = self._price * 0.5 ** (n_iter // 25)
         if price >= 1:
-            if len(self._decrements) < 2 + min(price // 1, 5) + price // 10:
+            # The first steps are slow in any case, and their Hessian would soon be stale.
+            if len(self._decrements) < 2 + min(int(price), 5) + price // 10:
                 return Bend.NONE
             recent = self._decrements[-4:]
             pace = math.log(recent[0] / recent[-1]) / (len(recent) - 1)
