@@ -20,6 +20,8 @@ from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, ratio
 from hornbook.linear._passes import Centre, gram_times
 
 EPSILON = float(np.finfo(np.float64).eps)
+WELL_CONDITIONED = 1e5
+"""Up to this condition number a solve has the ten right digits that ridge needs."""
 # Up to here, a solve with Cholesky's factor has digits enough for refinement to add the rest.
 _WORST_CONDITION = 1e11
 # A column is dependent if others leave less than this share of its length unexplained.
@@ -53,11 +55,17 @@ class Factor(NamedTuple):
         return np.where(determined, np.square(whitened).sum(axis=0), np.inf)
 
 
-def factor_gram(gram: Matrix) -> Factor:
-    """Factor a Gram matrix, taking as dependent the columns that it cannot tell apart."""
+def factor_gram(gram: Matrix, alpha: float = 0.0) -> Factor:
+    """Factor a Gram matrix, taking as dependent the columns that it cannot tell apart.
+
+    `alpha` is a penalty that its diagonal includes. If large, it bounds the condition number.
+    """
     scaled, scale = unit_diagonal(gram)
     triangle, failed = lapack.dpotrf(scaled, lower=True, overwrite_a=True)
     if not failed:
+        if alpha and (bound := float(gram.diagonal().max()) / alpha) < WELL_CONDITIONED:
+            triangle /= scale[:, None]
+            return Factor(np.arange(len(gram)), triangle.T, np.empty((0, len(gram))), bound)
         factor = _split(triangle.T, np.arange(len(gram)), len(gram), scale)
         if factor.condition < _WORST_CONDITION:
             return factor
@@ -72,7 +80,7 @@ def factor_rows(
     """Factor ``gram + alpha I``, going back to the rows where the Gram matrix is in doubt."""
     penalised = gram.copy()
     penalised.flat[:: len(gram) + 1] += alpha
-    factor = factor_gram(penalised)
+    factor = factor_gram(penalised, alpha)
     # A column far from zero was rounded, when it was stored, by more than its spread suggests.
     norms = np.sqrt(penalised.diagonal().clip(0))
     noise = _DEPENDENT * norms + EPSILON * np.sqrt(weight) * np.abs(centre.point)

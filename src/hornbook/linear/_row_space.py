@@ -18,14 +18,13 @@ from hornbook._numerics.products import column_sums
 from hornbook._numerics.rows import Block, LocalRows
 from hornbook._runtime.arrays import Array, Matrix, Vector
 from hornbook._runtime.threads import parallel_reduce
-from hornbook.linear._factor import factor_gram
+from hornbook.linear._factor import WELL_CONDITIONED, factor_gram
 from hornbook.linear._passes import require_finite
 
 LARGEST_COPY = 1 << 25
 """The most cells of X that a fit copies at once, so that a memory map stays on disk."""
 
 _WORST_CONDITION = 1e6
-_WORST_RIDGE_CONDITION = 1e5
 
 
 class RowSpace(NamedTuple):
@@ -72,8 +71,8 @@ class RowProducts(NamedTuple):
         penalised = self.matrix * roots
         penalised *= roots[:, None]
         penalised.flat[:: len(roots) + 1] += alpha
-        factor = factor_gram(penalised)
-        if len(factor.null) or factor.condition > _WORST_RIDGE_CONDITION:
+        factor = factor_gram(penalised, alpha)
+        if len(factor.null) or factor.condition > WELL_CONDITIONED:
             return None
         intercepts = np.zeros(targets.shape[1]) if self.anchor is None else targets[self.anchor]
         solved = factor.solve(np.vstack([(targets - intercepts).T * roots, roots])) * roots
