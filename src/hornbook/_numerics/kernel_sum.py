@@ -129,7 +129,7 @@ def _run_block(
     values: Array,
     sums: Matrix,
 ) -> None:
-    """Keep the kernel values if `values` has rows, and sum them if there are weights.
+    """Keep the kernel values if `values` has rows; or sum them, if there are weights.
 
     One kernel does both, since each would take half a second to compile in either precision.
     """
@@ -149,17 +149,18 @@ def _run_block(
                     store(room, (at + 1) * width, b)
                     store(room, (at + 2) * width, c)
                     store(room, (at + 3) * width, d)
-                for at in range(size):
+                for at in range(size if len(values) else 0):
                     kernel = finish(formula, load_strip(room, at * width))
-                    if len(values):
-                        store(values, (chunk + at) * values.shape[1] + start, kernel)
-                    else:
-                        store(room, at * width, kernel)
+                    store(values, (chunk + at) * values.shape[1] + start, kernel)
                 for row in range(len(weights)):
                     total, first = zero, row * weights.shape[1] + chunk
                     for at in range(size):
-                        weight = spread_item(weights, first + at)
-                        total = fma(load_strip(room, at * width), weight, total)
+                        kernel = load_strip(room, at * width)
+                        # Finishing here hides the wait for each addition.
+                        if row == 0:
+                            kernel = finish(formula, kernel)
+                            store(room, at * width, kernel)
+                        total = fma(kernel, spread_item(weights, first + at), total)
                     store(room, _CHUNK * width, total)
                     slot = slots[group, row]
                     for place in range(count):
