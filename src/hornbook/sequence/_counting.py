@@ -97,10 +97,10 @@ class Counter:
     """
 
     def __init__(self, labels: Indices, weights: Vector | None) -> None:
-        rows = np.arange(len(labels)) if weights is None else np.flatnonzero(weights)
+        rows = np.arange(len(labels), dtype=np.uint32) if weights is None else weights.nonzero()[0]
         self._size, self._kept = len(rows), np.ones(len(rows), np.bool_)
-        room = np.zeros((6, len(rows)), np.uint32)
-        room[0] = rows
+        room = np.empty((6, len(rows)), np.uint32)
+        room[0], room[1] = rows, 0
         self._rows, self._spare = _Rows(room[0], room[1]), _Rows(room[2], room[3])
         self._found = _Cells(room[4], room[5], np.empty(len(rows)))
         self._weights = frozen([] if weights is None else weights)
@@ -145,8 +145,8 @@ def _sort_by_code(
     """Sort stably, and note where each code ends. Rows not kept get a last code of their own."""
     dropped = np.int32(len(ends) - 1)
     for position in range(size):
-        gathered[position] = pick(kept[rows.cell[position]], codes[rows.row[position]], dropped)
-    for code in gathered[:size]:
+        code = np.uint32(pick(kept[rows.cell[position]], codes[rows.row[position]], dropped))
+        gathered[position] = code
         ends[code] += 1
     # Each entry becomes its code's start, and moves back to the end as the rows are placed.
     start = 0

@@ -93,7 +93,7 @@ _child = method("child")
 
 
 @jit(inline=True)
-def _slot(slots: Indices, parent: int, number: int) -> Index:
+def _slot(slots: Indices, parent: Index, number: Index) -> Index:
     """Return the slot that holds an edge, or else the empty one where it would go."""
     last = len(slots) - 1
     slot = np.uint64(scrambled(number ^ parent << 24) & last)
@@ -129,7 +129,7 @@ def _descend(
 
     `steps` lead to a cell's neighbours in the next row and the next column.
     """
-    n_moving = len(moving)
+    n_moving: Any = len(moving)
     for column in range(depth):
         n_before, n_moving = n_moving, 0
         for place in range(n_before):
