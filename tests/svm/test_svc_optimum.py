@@ -14,8 +14,11 @@ from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
 from benchmarks.data import numeric_table, two_classes
 from benchmarks.text import documents
 from hornbook import SVC
+from hornbook._estimator.labels import Labelled
+from hornbook._runtime.arrays import frozen
 from hornbook.kernels import RBF, Polynomial
 from hornbook.svm import active_set, linear, rounds, screening, small_pairs
+from hornbook.svm.pairs import Pairs, Results
 from tests.reference import svm as reference
 from tests.support import two_blobs
 
@@ -145,6 +148,17 @@ def test_the_active_set_method_is_exact_without_help(monkeypatch, change, shape,
     dual = np.abs(model.dual_coef_).sum() - combination @ combination / 2
     assert model.objective_ == pytest.approx(weights @ weights / 2 + C * loss, rel=1e-7)
     assert model.objective_ == pytest.approx(dual, rel=1e-7)
+
+
+@pytest.mark.parametrize("steps_per_row", [0.3, 0.6, 0.9])
+def test_an_active_set_cut_short_reports_its_true_objective(monkeypatch, steps_per_row):
+    monkeypatch.setattr(active_set, "_STEPS_PER_ROW", steps_per_row)
+    X, y = two_blobs(0, 3000, 3, 1)
+    results, weights = Results(Pairs(Labelled(np.arange(2), y, None), True)), np.zeros((1, 3))
+    active_set.solve(frozen(X), 1.0, 1e-3, results, weights)
+    loss = np.maximum(0, 1 - (2 * y - 1) * (X @ weights[0] + results.intercepts)).sum()
+    assert results.gaps > 1e-3
+    assert results.objectives == pytest.approx(weights[0] @ weights[0] / 2 + loss, rel=1e-12)
 
 
 @pytest.mark.parametrize("has_bias", [True, False])

@@ -39,7 +39,7 @@ from hornbook.svm.smo import winner
 # On more cells than this, the interior point method's few dear steps take less time.
 _MOST_CELLS = 32_000
 _WINDOW = 256
-_STEPS_PER_ROW = 20
+_STEPS_PER_ROW = 20.0
 _VIOLATION = 1e-9
 
 
@@ -73,10 +73,11 @@ def solve(X: Matrix, cost: float, gap: float, results: Results, weights: Matrix)
     def solve_some(part: slice) -> None:
         lines = aligned_empty((n_columns + 3) * length, np.float64).reshape(-1, length)
         moves = aligned_empty(shape[0] * shape[1], np.float64).reshape(shape)
-        room = _Room(lines[3:], *lines[:3], np.empty(most_members, np.intp), moves, split)
+        members = np.empty(most_members, np.intp)
+        room = _Room(lines[3:], lines[0], lines[1], lines[2], members, moves, split)
         batch = results.batch(numbers[part], cost)
         found = np.empty((len(batch.rows), n_columns))
-        _solve_batch(X, batch, room, min(_VIOLATION, gap / 100), found)
+        _solve_batch(X, batch, room, min(_VIOLATION, gap / 100), _STEPS_PER_ROW, found)
         results.enter_batch(numbers[part], batch)
         weights[numbers[part]] = found
 
@@ -84,7 +85,9 @@ def solve(X: Matrix, cost: float, gap: float, results: Results, weights: Matrix)
 
 
 @jit(allocates=False)
-def _solve_batch(X: Matrix, batch: Batch, room: _Room, violation: float, weights: Matrix) -> None:
+def _solve_batch(
+    X: Matrix, batch: Batch, room: _Room, violation: float, steps_per_row: float, weights: Matrix
+) -> None:
     ways, members, moves, split = room.ways, room.members, room.moves, room.split
     # With a literal 0, Numba would compile each helper once more for it.
     zero: Any = np.intp(0)
@@ -93,13 +96,18 @@ def _solve_batch(X: Matrix, batch: Batch, room: _Room, violation: float, weights
         rows, signs, _, has_bias = problem
         _load(room, X, problem)
         n_steps = n_moves = entering = zero
+        # A row goes on entering while it only drives members out.
         is_entering, slope, enough = False, 0.0, violation
         while True:
             if not is_entering:
-                entering, slope = _eager_row(room, has_bias, entering, enough)
-                enough = max(violation, slope / 2)
-                if not slope > violation or n_steps > _STEPS_PER_ROW * len(rows):
+                # The last search must see all rows, since the proof needs their scores.
+                is_spent = n_steps > steps_per_row * len(rows)
+                entering, slope = _eager_row(
+                    room, has_bias, entering, np.inf if is_spent else enough
+                )
+                if is_spent or not slope > violation:
                     break
+                enough = max(violation, slope / 2)
             # A bias fixes the coefficients' sum, so it takes one member more than there are moves.
             last, n_steps = n_moves + has_bias, n_steps + 1
             members[last], way = entering, ways[entering]
@@ -115,6 +123,8 @@ def _solve_batch(X: Matrix, batch: Batch, room: _Room, violation: float, weights
             step, leaving = _advance(room, problem, alphas, n_moves, step)
             slope, is_entering = max(slope - step * curvature, 0.0), False
 
+            if not step < np.inf:  # Overflow has spoilt w, and the gap will say so.
+                break
             if leaving < 0:
                 _combine(moves, n_moves, 1 / np.sqrt(curvature), n_moves, 0.0)
                 ways[entering], n_moves = 0, n_moves + 1

@@ -138,7 +138,7 @@ class _OnDemand(NamedTuple):
     def line(self, row: int) -> int:
         if self.lines[row] < 0:
             _add_line(self, row)
-        return self.lines[row]  # type: ignore[no-any-return]
+        return self.lines[row]
 
 
 @jit(helper=True)

@@ -233,7 +233,7 @@ class SVC(Classifier):
         chains: dict[str, list[int]] = {}
         for number, setting in enumerate(settings):
             chains.setdefault(repr(sorted({**setting, "C": None}.items())), []).append(number)
-        outputs = {}
+        outputs: dict[int, Array] = {}
         for numbers in chains.values():
             model = clone(self).set_params(**settings[numbers[0]])
             model._check_parameters()
@@ -305,7 +305,6 @@ class SVC(Classifier):
             self._machine = Hyperplanes(self._weights)
         else:
             self.support_vectors_ = np.empty((0, 0)) if self._points is None else self._points
-            kernel, points = self._kernel or self.kernel, self._points
-            if points is None:
-                kernel, points = "precomputed", self.support_
+            kernel = "precomputed" if self._points is None else self._kernel or self.kernel
+            points: Array = self.support_ if self._points is None else self._points
             self._machine = expansion(kernel, points, self.dual_coef_, self.n_support_)

@@ -94,7 +94,8 @@ class Training:
     def outputs(self, fits: Sequence[Fit], X: Array) -> Array:
         """Return each dense fit's decision values for X, from one pass of kernel values."""
         if self.gram is None:
-            machine: Machine = Hyperplanes(np.vstack([fit.weights for fit in fits]))
+            weights: list[Any] = [fit.weights for fit in fits]
+            machine: Machine = Hyperplanes(np.vstack(weights))
         else:
             coefficients = np.vstack([fit.coefficients for fit in fits])
             support, counts = self.pairs.supporting(coefficients)
