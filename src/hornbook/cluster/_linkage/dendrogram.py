@@ -49,16 +49,27 @@ def stable_order(values: Vector) -> Indices:
     return order.take(np.argsort(values.take(order), kind="stable"))
 
 
-def linkage_matrix(merges: Merges) -> Matrix:
-    """Return the merges by height, each as (cluster, cluster, height, size)."""
-    order = stable_order(merges.heights)
-    n_rows = len(order) + 1
+def in_order(merges: Merges, keys: Vector) -> Merges:
+    """Return the merges in the stable order of some non-negative `keys`."""
+    if (keys[1:] >= keys[:-1]).all():
+        return merges
+    order = stable_order(keys)
+    return Merges(merges.pairs.take(order, axis=0), merges.heights.take(order))
+
+
+def linkage_matrix(merges: Merges, names: Indices | None = None) -> Matrix:
+    """Return the merges by height, each as (cluster, cluster, height, size).
+
+    If the solver had the rows in another order, `names` holds their own numbers.
+    """
+    pairs, heights = in_order(merges, merges.heights)
+    n_rows = len(pairs) + 1
     matrix = np.empty((n_rows - 1, 4))
     # Merges come in no spatial order, so the smaller the forest, the more of it is in cache.
     dtype: Any = np.int32 if n_rows < 1 << 30 else np.int64
     parents = np.arange(n_rows, dtype=dtype)
-    clusters = np.column_stack((parents, np.ones_like(parents)))
-    pairs, heights = merges.pairs.take(order, axis=0), merges.heights.take(order)
+    clusters = np.ones((n_rows, 2), dtype)
+    clusters[:, 0] = parents if names is None else names
     _number_clusters(pairs, heights, parents, clusters, matrix)
     return matrix
 

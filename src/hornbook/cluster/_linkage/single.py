@@ -20,7 +20,7 @@ from hornbook._runtime.arrays import Array, Indices, Mask, Vector
 from hornbook._runtime.jit import jit
 from hornbook._runtime.scalars import pick
 from hornbook._runtime.threads import blocks, parallel_map
-from hornbook.cluster._linkage.dendrogram import Merges, empty_merges, find_root, stable_order
+from hornbook.cluster._linkage.dendrogram import Merges, empty_merges, find_root, in_order
 from hornbook.cluster._linkage.surroundings import LISTED, Surroundings, survey
 
 # Searching past the length to beat leaves a bound that spares the row the next rounds.
@@ -68,13 +68,12 @@ def single_merges(X: Array, term: Any) -> Merges:
 
 def _in_fixed_order(edges: Merges) -> Merges:
     """Keep the round that found an edge, which depends on the search, from deciding ties."""
+    edges = in_order(edges, edges.heights)
     (starts, ends), lengths = edges.pairs.T, edges.heights
-    ascending = np.sort(lengths)
     # Lengths that differ in the last bits may share a root.
-    if (ascending[1:] > ascending[:-1] * (1 + 2.0**-50)).all():
+    if (lengths[1:] > lengths[:-1] * (1 + 2.0**-50)).all():
         return edges
-    order = stable_order(np.minimum(starts, ends) * (len(starts) + 1.0) + np.maximum(starts, ends))
-    return Merges(edges.pairs.take(order, axis=0), lengths.take(order))
+    return in_order(edges, np.minimum(starts, ends) * (len(ends) + 1.0) + np.maximum(starts, ends))
 
 
 def _shortest_edges(
@@ -84,11 +83,11 @@ def _shortest_edges(
     shortest = _Shortest(np.full(n_groups, np.inf), np.zeros(n_groups, np.uint32))
     shortest.lengths[resting] = -np.inf
 
+    def advance(rows: Indices) -> None:
+        _advance(index.term, index.rows, rows, groups, lists, np.empty(len(rows), np.uint32))
+
     def propose(rows: Indices) -> None:
-        parts = [rows[part] for part in blocks(len(rows), 2 * LISTED)]
-        parallel_map(
-            lambda part: _advance(index.term, index.rows, part.copy(), groups, lists), parts
-        )
+        parallel_map(advance, [rows[part] for part in blocks(len(rows), 2 * LISTED)])
         _keep_shortest(rows, groups, lists, shortest)
 
     def unsure_rows() -> Indices:
@@ -131,25 +130,26 @@ def _search(
 
 
 @jit(allocates=False)
-def _advance(term: Any, X: Array, rows: Indices, groups: Indices, lists: _Lists) -> None:
-    """Find each row's first listed outsider, without a branch to mispredict. Spoils `rows`."""
+def _advance(
+    term: Any, X: Array, rows: Indices, groups: Indices, lists: _Lists, outdated: Indices
+) -> None:
+    """Find each row's first listed outsider, without a branch to mispredict."""
     listed, bounds = lists.surroundings
     n_outdated = 0
     for at in range(len(rows)):
-        row = np.uint64(rows[at])
-        rows[np.uint64(n_outdated)] = row
-        n_outdated += groups[np.uint64(lists.nearest[row])] == groups[row]
+        row = outdated[np.uint64(n_outdated)] = np.uint32(rows[at])
+        n_outdated += groups[lists.nearest[row]] == groups[row]
     for at in range(n_outdated):
-        row = first = np.uint64(rows[at])
+        row = first = outdated[at]
         for place in range(LISTED - 1, -1, -1):
-            other = np.uint64(listed[row, place])
+            other = listed[row, place]
             first = pick(groups[other] != groups[row], other, first)
         lists.nearest[row], lists.is_used_up[row] = first, first == row
     # In a loop of their own, the rows' cache misses overlap.
     for at in range(n_outdated):
-        row = np.uint64(rows[at])
-        length, bound = between(term, X, row, X, lists.nearest[row]), bounds[row]
-        lists.lengths[row] = pick(lists.is_used_up[row], bound, length)
+        row = outdated[at]
+        length = between(term, X, row, X, lists.nearest[row])
+        lists.lengths[row] = pick(lists.is_used_up[row], bounds[row], length)
 
 
 @jit(allocates=False)
@@ -157,16 +157,17 @@ def _keep_shortest(rows: Indices, groups: Indices, lists: _Lists, shortest: _Sho
     for row in rows:
         at = np.uint64(row)
         group = np.uint64(groups[at])
-        length = pick(lists.is_used_up[at], np.inf, lists.lengths[at])
-        best, rival = shortest.lengths[group], np.int64(shortest.rows[group])
-        is_better = length < best
-        if (length == best) & (length < np.inf):
+        length, best = lists.lengths[at], shortest.lengths[group]
+        if (length > best) | lists.is_used_up[at]:
+            continue
+        if length == best:
             # With equal lower rows, the sums compare the higher ones.
+            rival = np.int64(shortest.rows[group])
             end, rival_end = lists.nearest[at], lists.nearest[rival]
             low, rival_low = min(row, end), min(rival, rival_end)
-            is_better = low < rival_low or (low == rival_low and row + end < rival + rival_end)
-        shortest.lengths[group] = min(length, best)
-        shortest.rows[group] = pick(is_better, row, rival)
+            if low > rival_low or (low == rival_low and row + end >= rival + rival_end):
+                continue
+        shortest.lengths[group], shortest.rows[group] = length, row
 
 
 @jit(allocates=False)

@@ -44,13 +44,14 @@ def link_points(X: Array, method: str, metric: str) -> Matrix:
     refuse_overflow(np.array(4 * extent * extent * X.size * n_rows))
 
     if is_searched:
-        pairs, heights = _search(method, X, space)
+        order = _local_order(X)
+        merges = _search(method, X.take(order, axis=0), space)
     else:
         points = Points(space.term, space.rooted and method != "ward", frozen(X), pack(X))
         is_tabulated = n_columns >= _MANY_COLUMNS and 4 * bytes_needed(n_rows) < _memory_limit()
-        pairs, heights = _chain(method, points, n_rows, is_tabulated)
-    refuse_overflow(space.restore(heights))
-    return linkage_matrix(Merges(pairs, heights))
+        order, merges = None, _chain(method, points, n_rows, is_tabulated)
+    refuse_overflow(space.restore(merges.heights))
+    return linkage_matrix(merges, order)
 
 
 def link_distances(distances: Array, n_rows: int, method: str) -> Matrix:
@@ -66,13 +67,11 @@ def link_distances(distances: Array, n_rows: int, method: str) -> Matrix:
 
 
 def _search(method: str, X: Array, space: Space) -> Merges:
-    order = _local_order(X)
-    X = X.take(order, axis=0)
     if method == "ward":
         pairs, costs = ward_merges(X)
-        return Merges(order.take(pairs), np.sqrt(2 * costs))
+        return Merges(pairs, np.sqrt(2 * costs))
     pairs, totals = single_merges(X, space.term)
-    return Merges(order.take(pairs), np.sqrt(totals) if space.rooted else totals)
+    return Merges(pairs, np.sqrt(totals) if space.rooted else totals)
 
 
 def _local_order(X: Array) -> Indices:

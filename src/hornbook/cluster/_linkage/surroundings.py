@@ -73,7 +73,8 @@ def _survey(
         for column in range(low.shape[1]):
             place = leaf // WIDTH, column, leaf % WIDTH
             low[0, column], high[0, column] = tree.low[place], tree.high[place]
-        _start(keys, 1e300)
+        for at in range(0, keys.size, WIDTH):
+            store(keys, at, bit_patterns(spread(1e300)))
         first = leaf - leaf % _GUESSING_LEAVES
         for at in range(first * WIDTH, min((first + _GUESSING_LEAVES) * WIDTH, len(tree.order))):
             _pass_by(term, tree, leaf, at, keys)
@@ -82,20 +83,17 @@ def _survey(
         n_leaves = leaves_within(term, tree, low, high, 0, reach, scratch.leaves) if reach else 0
         if n_leaves > _MOST_LEAVES:
             n_leaves, reach = 0, 0.0
-        _start(keys, reach)
+        for at in range(0, keys.size, WIDTH):
+            store(keys, at, minimum(load_strip(keys, at), bit_patterns(spread(reach))))
         for other in scratch.leaves[:n_leaves]:
+            if first <= other < first + _GUESSING_LEAVES:  # Those have passed by already.
+                continue
             near = bits(box_distances(term, rows_as_boxes, other, low, high, 0) <= spread(reach))
             while near:
                 _pass_by(term, tree, leaf, other * WIDTH + lowest_bit(near), keys)
                 near &= near - 1
         for lane in range(min(WIDTH, len(tree.order) - leaf * WIDTH)):
             _write_list(keys, lane, tree.order[leaf * WIDTH + lane], listed, bound_bits)
-
-
-@jit(inline=True)
-def _start(keys: Indices, reach: float) -> None:
-    for at in range(0, keys.size, WIDTH):
-        store(keys, at, bit_patterns(spread(reach)))
 
 
 @jit(inline=True)
