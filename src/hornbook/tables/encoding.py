@@ -3,7 +3,8 @@
 Each column expands to a few vectors: a number to itself, a date to its time and its
 place in the year, week and day, a category to its code or to one indicator a level. The
 scaled form then standardises the numbers, and fills each gap with the training mean.
-Fitting and transforming are linear in the size of the matrix.
+Fitting and transforming are linear in the size of the matrix, and plain numbers cost no Python call
+for each column.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from hornbook._runtime.arrays import Array, Mask, Vector
+from hornbook._runtime.arrays import Array, Indices, Mask, Matrix, Vector
 from hornbook.errors import InputError
 from hornbook.tables.table import Column, Kind, Table
 
@@ -68,6 +69,35 @@ class Input(NamedTuple):
         return [*names, f"{self.name} is missing"] if self.flags_missing else names
 
 
+class Stack(NamedTuple):
+    """Some columns of a table as one array, from which each fold takes its rows in one step."""
+
+    inputs: tuple[Input, ...]
+    """With a name and a kind, and nothing fitted."""
+    levels: list[tuple[str, ...]]
+    values: Matrix
+    """A row for each column."""
+
+    @classmethod
+    def of(cls, table: Table, names: Sequence[str]) -> "Stack":
+        """Stack the named columns."""
+        columns = [table.column(name) for name in names]
+        return cls(
+            tuple(Input(column.name, column.kind) for column in columns),
+            [column.levels for column in columns],
+            np.array([column.values for column in columns], np.float64),
+        )
+
+    def take(self, rows: Indices) -> "Stack":
+        """Return these rows of the table."""
+        return self._replace(values=self.values.take(rows, axis=1))
+
+    def column(self, position: int) -> Column:
+        """Return one column."""
+        name, kind, *_ = self.inputs[position]
+        return Column(name, kind, self.values[position], self.levels[position])
+
+
 @dataclass(frozen=True, eq=False)
 class Encoding:
     """Preprocessing, fitted to some rows of a table.
@@ -101,14 +131,38 @@ class Encoding:
     @classmethod
     def fit(cls, table: Table, names: Sequence[str], form: Form) -> "Encoding":
         """Fit an encoding of the named columns to all the rows of `table`."""
-        columns = [table.column(name) for name in names]
-        inputs = [_plan(column, form) for column in columns]
+        return cls.fit_stack(Stack.of(table, names), form)
+
+    @classmethod
+    def fit_stack(cls, stack: Stack, form: Form) -> "Encoding":
+        """Fit an encoding to all the rows of a stack."""
+        inputs = list(stack.inputs)
         if form == "scaled":
-            centres, scales, fills = np.array([*_statistics(inputs, columns)]).T.copy()
-        else:
-            width = sum(len(plan.outputs(form)) for plan in inputs)
-            centres, scales, fills = np.zeros(width), np.ones(width), np.full(width, np.nan)
-        return cls(form, tuple(inputs), centres, scales, fills)
+            for at in np.flatnonzero(np.isnan(stack.values).any(axis=1)):
+                inputs[at] = inputs[at]._replace(flags_missing=True)
+        for at in _expanding(inputs):
+            inputs[at] = _planned(inputs[at], stack.column(at), form)
+        starts = _starts(inputs, form)
+        centres, scales = np.zeros(starts[-1]), np.ones(starts[-1])
+        fills = np.full(starts[-1], 0.0 if form == "scaled" else np.nan)
+        encoding = cls(form, tuple(inputs), centres, scales, fills)
+        if form == "scaled":
+            encoding._standardise(stack, starts)
+        return encoding
+
+    def _standardise(self, stack: Stack, starts: Indices) -> None:
+        """Fit each input's first output. Sines, cosines and flags stay as they are."""
+        means, spreads = _means_and_spreads(stack.values)
+        for at in _expanding(self.inputs):
+            plan = self.inputs[at]
+            if plan.kind == "date":
+                means[at], spreads[at] = _years(means[at]), spreads[at] / CYCLES["month"]
+            elif plan.kind == "category":
+                means[at], spreads[at] = 0.0, 1.0
+                shares = _shares(plan, _values(plan, stack.column(at)))
+                self.fills[starts[at] : starts[at] + len(shares)] = shares
+        self.centres[starts[:-1]] = means
+        self.scales[starts[:-1]] = np.where(spreads > 0, spreads, 1.0)
 
     @cached_property
     def names(self) -> list[str]:
@@ -118,8 +172,11 @@ class Encoding:
     @cached_property
     def sources(self) -> Array:
         """For each output column, the position of its original among the names fitted."""
-        widths = [len(plan.outputs(self.form)) for plan in self.inputs]
-        return np.repeat(np.arange(len(widths)), widths)
+        return np.repeat(np.arange(len(self.inputs)), np.diff(self._starts))
+
+    @cached_property
+    def _starts(self) -> Indices:
+        return _starts(self.inputs, self.form)
 
     @cached_property
     def categorical(self) -> Mask:
@@ -129,19 +186,25 @@ class Encoding:
 
     def transform(self, table: Table) -> Array:
         """Return the C-ordered float64 matrix of a table that has the fitted columns."""
-        vectors = [_values(plan, table.column(plan.name)) for plan in self.inputs]
-        matrix = np.empty((table.n_rows, len(self.centres)))
+        for plan in self.inputs:
+            column = table.column(plan.name)
+            if plan.kind not in ("category", column.kind) and not np.isnan(column.values).all():
+                raise InputError(f"Column {plan.name!r} should hold {plan.kind}s, and does not.")
+        return self.transform_stack(Stack.of(table, [plan.name for plan in self.inputs]))
+
+    def transform_stack(self, stack: Stack) -> Array:
+        """Return the matrix of a stack of the fitted columns."""
+        inputs, starts = self.inputs, self._starts
+        vectors = {at: _values(inputs[at], stack.column(at)) for at in _expanding(inputs)}
+        matrix = np.empty((stack.values.shape[1], len(self.centres)))
         # Columns are built in a block that stays in the cache, then turned into rows.
         step = max(1024, _CELLS_IN_CACHE // max(1, matrix.shape[1]))
-        for start in range(0, table.n_rows, step):
+        for start in range(0, len(matrix), step):
             rows = slice(start, start + step)
-            block = np.concatenate(
-                [
-                    part
-                    for plan, values in zip(self.inputs, vectors, strict=True)
-                    for part in _expand(plan, values[rows], self.form)
-                ]
-            ).reshape(matrix.shape[1], -1)
+            block = stack.values[self.sources, rows]
+            for at, values in vectors.items():
+                outputs = _expand(inputs[at], values[rows], self.form)
+                block[starts[at] : starts[at + 1]] = np.vstack(list(outputs))
             if self.form == "scaled":
                 with np.errstate(over="ignore"):
                     block -= self.centres[:, None]
@@ -156,9 +219,19 @@ class Encoding:
         return np.asarray(matrix * self.scales + self.centres)
 
 
-def _plan(column: Column, form: Form) -> Input:
-    flags_missing = form == "scaled" and bool(np.count_nonzero(np.isnan(column.values)))
-    plan = Input(column.name, column.kind, flags_missing=flags_missing)
+def _expanding(inputs: Sequence[Input]) -> list[int]:
+    """Return the positions of the inputs that are more than a plain number."""
+    return [at for at, plan in enumerate(inputs) if plan.kind != "number" or plan.flags_missing]
+
+
+def _starts(inputs: Sequence[Input], form: Form) -> Indices:
+    """Return the position of each input's first output, and then the number of outputs."""
+    widths, expanding = np.ones(len(inputs), np.intp), _expanding(inputs)
+    widths[expanding] = [len(inputs[at].outputs(form)) for at in expanding]
+    return np.append(0, widths.cumsum())
+
+
+def _planned(plan: Input, column: Column, form: Form) -> Input:
     if column.kind == "number":
         return plan
     present = column.values[~np.isnan(column.values)]
@@ -196,15 +269,13 @@ def _place_in(cycle: str, seconds: Vector) -> Vector:
 def _values(plan: Input, column: Column) -> Vector:
     if plan.kind == "category":
         return column.codes_among(plan.levels, len(plan.levels) if plan.pooled else np.nan)
-    if column.kind != plan.kind and not np.isnan(column.values).all():
-        raise InputError(f"Column {plan.name!r} should hold {plan.kind}s, and does not.")
     return column.values
 
 
 def _expand(plan: Input, values: Vector, form: Form) -> Iterator[Array]:
-    """Yield the outputs of one column, as vectors. A category's indicators are end to end."""
+    """Yield the outputs of one column, as vectors or as the rows of a matrix."""
     if plan.kind == "date":
-        yield 1970 + values / CYCLES["month"]
+        yield _years(values)
         for cycle in plan.cycles:
             if form == "scaled":
                 angle = 2 * np.pi * (values / CYCLES[cycle] % 1)
@@ -213,35 +284,29 @@ def _expand(plan: Input, values: Vector, form: Form) -> Iterator[Array]:
                 yield _place_in(cycle, values)
     elif plan.kind == "category" and form != "native":
         # Adding 0 * values carries NaN along.
-        yield np.ravel((values == np.array(plan.indicated)[:, None]) + 0 * values)
+        yield (values == np.array(plan.indicated)[:, None]) + 0 * values
     else:
         yield values
     if plan.flags_missing:
         yield np.isnan(values).astype(np.float64)
 
 
-def _statistics(inputs: list[Input], columns: list[Column]) -> Iterator[tuple[float, float, float]]:
-    """Yield the centre, scale and fill of each output in the scaled form."""
-    pairs = [(plan, _values(plan, column)) for plan, column in zip(inputs, columns, strict=True)]
-    moments = _means_and_spreads(
-        [next(_expand(plan, values, "scaled")) for plan, values in pairs if plan.kind != "category"]
-    )
-    for plan, values in pairs:
-        if plan.kind == "category":
-            present = values[~np.isnan(values)]
-            counts = np.bincount(present.astype(np.intp), minlength=len(plan.labels))
-            yield from ((0.0, 1.0, counts[code] / max(1, len(present))) for code in plan.indicated)
-        else:
-            yield *next(moments), 0.0
-        # Sines, cosines and flags stay as they are.
-        yield from [(0.0, 1.0, 0.0)] * (2 * len(plan.cycles) + plan.flags_missing)
+def _years(seconds: Vector) -> Vector:
+    return 1970 + seconds / CYCLES["month"]
 
 
-def _means_and_spreads(vectors: list[Vector]) -> Iterator[tuple[float, float]]:
-    """Go through many vectors at a time, so that a wide table costs no call for each."""
-    step = 1 + _CELLS_IN_CACHE // max(1, len(vectors[0]))
+def _shares(plan: Input, codes: Vector) -> Vector:
+    """Return the mean of each indicator, over the cells that are not missing."""
+    present = codes[~np.isnan(codes)]
+    counts = np.bincount(present.astype(np.intp), minlength=len(plan.labels))
+    return counts[plan.indicated] / max(1, len(present))
+
+
+def _means_and_spreads(vectors: Matrix) -> Matrix:
+    """Return the mean of each row of `vectors`, and its standard deviation, without its gaps."""
+    step, found = 1 + _CELLS_IN_CACHE // max(1, vectors.shape[1]), []
     for start in range(0, len(vectors), step):
-        block = np.array(vectors[start : start + step])
+        block = vectors[start : start + step].copy()
         gaps = np.isnan(block)
         counts = np.maximum(1, block.shape[1] - gaps.sum(axis=1, keepdims=True))
         low, high = (
@@ -257,4 +322,5 @@ def _means_and_spreads(vectors: list[Vector]) -> Iterator[tuple[float, float]]:
         block -= mean
         block[gaps] = 0
         spread = reach * np.sqrt(np.square(block, out=block).sum(axis=1, keepdims=True) / counts)
-        yield from np.hstack([middle + reach * mean, np.where(spread > 0, spread, 1.0)]).tolist()
+        found.append(np.hstack([middle + reach * mean, spread]))
+    return np.concatenate(found).T

@@ -90,10 +90,7 @@ class Column:
 
     def take(self, rows: Array | slice) -> "Column":
         """Return the cells at these positions, or under this mask. Levels stay as they are."""
-        # Every fold takes every column, and `replace` would cost more than the copying.
-        taken = object.__new__(Column)
-        vars(taken).update(vars(self), values=self.values[rows])
-        return taken
+        return replace(self, values=self.values[rows])
 
     def _look_up(self, by_code: Array) -> Array:
         # fmin turns NaN into the last index.

@@ -14,6 +14,7 @@ from hornbook.analysis.comparison.folds import Plan, Split
 from hornbook.analysis.comparison.learners import Learner
 from hornbook.analysis.comparison.problem import Problem
 from hornbook.tables import Encoding, Form
+from hornbook.tables.encoding import Stack
 
 # Past this, folds are encoded again for each learner: their fits then cost far more anyway.
 _CACHE_BYTES = 400 << 20
@@ -37,6 +38,7 @@ class Workshop:
     def __init__(self, problem: Problem, plan: Plan) -> None:
         self.problem, self.plan = problem, plan
         self._encoded: dict[tuple[Form, Split, int, int], Encoded] = {}
+        self._stack = Stack.of(problem.table, problem.features)
         self._bytes = 0
         self._lock = threading.Lock()
 
@@ -45,9 +47,10 @@ class Workshop:
 
     def encode(self, form: Form, train: Indices, test: Indices) -> Encoded:
         """Fit an encoding to the training rows, and apply it to both sets."""
-        table = self.problem.table.take(np.concatenate([train, test]))
-        encoding = Encoding.fit(table.take(slice(len(train))), self.problem.features, form)
-        return Encoded(encoding, train, test, *np.split(encoding.transform(table), [len(train)]))
+        training = self._stack.take(train)
+        encoding = Encoding.fit_stack(training, form)
+        X_test = encoding.transform_stack(self._stack.take(test))
+        return Encoded(encoding, train, test, encoding.transform_stack(training), X_test)
 
     def encoded(
         self, form: Form, split: Split, most: int | None, most_tested: int | None
