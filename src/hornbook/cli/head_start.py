@@ -9,7 +9,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-_PROGRAM = "from hornbook.analysis.warmup import warm_late_learners; warm_late_learners()"
+_PROGRAM = """
+from hornbook.cli.imports import import_sklearn
+import_sklearn()
+from hornbook.analysis.warmup import warm_late_learners
+warm_late_learners()
+"""
 
 
 @contextmanager
