@@ -148,3 +148,13 @@ def test_a_learners_error_names_the_tables_column():
     X = np.random.default_rng(0).normal(size=(60, 2))
     frame = pd.DataFrame({"size": X[:, 0], "vast": 1e300 * X[:, 1], "y": X[:, 0] > 0})
     assert "column 'vast'" in compare(frame, "y", learners="naive_bayes,tree")["naive_bayes"].error
+
+
+@pytest.mark.parametrize("n_classes", [2, 30])
+def test_a_leak_in_many_small_pieces_is_found_among_many_columns(n_classes):
+    random = np.random.default_rng(0)
+    account = random.permutation(900) % 60
+    frame = pd.DataFrame(random.normal(size=(900, 200))).add_prefix("x")
+    frame = frame.assign(account=account, y=[f"c{code % n_classes}" for code in account])
+    result = compare(frame, "y", learners="naive_bayes")
+    assert [column for code, column in codes(result) if code == "target_leak"] == ["account"]

@@ -138,7 +138,7 @@ class Encoding:
         """Fit an encoding to all the rows of a stack."""
         inputs = list(stack.inputs)
         if form == "scaled":
-            for at in np.flatnonzero(np.isnan(stack.values).any(axis=1)):
+            for at in np.flatnonzero(np.isnan(stack.values).any(axis=1)).tolist():
                 inputs[at] = inputs[at]._replace(flags_missing=True)
         for at in _expanding(inputs):
             inputs[at] = _planned(inputs[at], stack.column(at), form)

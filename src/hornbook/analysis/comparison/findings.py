@@ -115,7 +115,6 @@ def _error_removed(column: Column, rows: Indices, half: Mask, problem: Problem) 
     n_errors = _blind_errors(y, problem)
     kind = hornbook.DecisionTreeClassifier if problem.labels else hornbook.DecisionTreeRegressor
     tree = kind(
-        max_depth=12,
         min_samples_leaf=1 if column.kind == "category" else 2 + n_errors // 1000,
         categorical_features=[0] if column.kind == "category" else None,
     )
