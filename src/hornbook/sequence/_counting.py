@@ -150,8 +150,8 @@ def _sort_by_code(
         ends[code] += 1
     # Each entry becomes its code's start, and moves back to the end as the rows are placed.
     start = 0
-    for code in range(len(ends)):
-        ends[code], start = start, start + ends[code]
+    for entry in range(len(ends)):
+        ends[entry], start = start, start + ends[entry]
     for position in range(size):
         place = ends[gathered[position]]
         ends[gathered[position]] = place + 1
