@@ -1,6 +1,8 @@
 import gc
 import multiprocessing
 import operator
+import subprocess
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -136,6 +138,24 @@ def test_threads_work_after_fork():
     assert meet_on_two_threads() == [0, 1]
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply(meet_on_two_threads) == [0, 1]
+
+
+def test_a_thread_that_outlives_the_main_one_finishes_its_work():
+    script = """
+import threading
+from hornbook._runtime.threads import parallel_map, using_threads
+
+def work():
+    threading.main_thread().join()
+    with using_threads(2):
+        print(parallel_map(abs, [-1, -2, -3]))
+
+threading.Thread(target=work).start()
+"""
+    ended = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert (ended.stdout, ended.stderr) == ("[1, 2, 3]\n", "")
 
 
 def test_a_joblib_worker_takes_only_its_share(monkeypatch):

@@ -199,7 +199,14 @@ class _Crew:
 
     def _recruit(self, n_wanted: int) -> None:
         while len(self.helpers) < n_wanted and self.spare.acquire(blocking=False):
-            self.helpers.append(_pool().submit(copy_context().run, self._assist))
+            try:
+                self.helpers.append(_pool().submit(copy_context().run, self._assist))
+            except RuntimeError as error:
+                self.spare.release()
+                # The pool closes when the main thread ends, but other threads may go on.
+                if "shutdown" in str(error):
+                    return
+                raise
 
     def _assist(self) -> None:
         self._work(recruiting=False)
