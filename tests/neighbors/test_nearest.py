@@ -117,6 +117,26 @@ def test_a_change_of_units_changes_no_neighbour(scale, n_columns):
     assert_same_neighbours(found, (distances * scale, rows))
 
 
+@pytest.mark.parametrize("scale", [2.0**-600, 2.0**600])
+def test_the_unit_is_found_among_rows_that_repeat(scale):
+    some, _, queries = lattice()
+    mostly_zero = np.zeros((3200, some.shape[1]))
+    mostly_zero[1:20] = some[1:20]
+    for X in (np.tile(some[:10], (32, 1)), mostly_zero):
+        distances, rows = reference.nearest(queries, X, 5)
+        found = NearestNeighbors().fit(X * scale).kneighbors(queries * scale)
+        assert_same_neighbours(found, (distances * scale, rows))
+
+
+def test_one_wild_row_among_equal_rows_does_not_set_the_unit():
+    some, _, queries = lattice()
+    X = np.zeros((3200, some.shape[1]))
+    X[1:20] = some[1:20]
+    expected = reference.nearest(queries, X, 5)
+    X[1000] = 1e300
+    assert_same_neighbours(NearestNeighbors().fit(X).kneighbors(queries), expected)
+
+
 @pytest.mark.parametrize("n_columns", [3, 12])
 def test_an_overflow_matters_only_if_the_answer_needs_it(n_columns):
     X, _, queries = lattice(n_columns=n_columns)

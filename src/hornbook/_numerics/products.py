@@ -25,14 +25,14 @@ _COLUMN_RUN = 256
 _QUANTILES = (np.arange(11) + 0.5) / 11
 
 
-def middle(X: Any, weights: Vector) -> Vector:
+def middle(X: Any, weights: Vector | None = None) -> Vector:
     """Return an origin for a block: the medians of a few rows, drawn evenly by weight.
 
     Unlike a mean, it takes no pass, ignores outliers, and is exact in a constant column.
     In sparse rows it is zero but for the columns that lie far from zero.
     """
-    if weights.min() == weights.max():
-        picks = (_QUANTILES * len(weights)).astype(np.intp)
+    if weights is None or weights.min() == weights.max():
+        picks = (_QUANTILES * X.shape[0]).astype(np.intp)
     else:
         running = weights.cumsum()
         picks = running.searchsorted(_QUANTILES * running[-1])

@@ -28,7 +28,7 @@ class Training(NamedTuple):
     def of(cls, X: Matrix, y: Vector, weights: Vector) -> "Training":
         """Survey the columns, and scale the weights so that no sum overflows or vanishes."""
         weights = np.maximum(weights / weights.max(), _LEAST_WEIGHT)
-        return cls(X, y, weights, X.min(axis=0), X.max(axis=0), middle(X, np.ones(len(X))))
+        return cls(X, y, weights, X.min(axis=0), X.max(axis=0), middle(X))
 
 
 class Coordinates:

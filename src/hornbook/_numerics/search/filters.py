@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.search.metrics import spaced_rows, typical_gap, typical_row
+from hornbook._numerics.products import middle
+from hornbook._numerics.search.metrics import spaced_rows, typical_gap
 from hornbook._numerics.tile import Product, empty_panels, pack, pack_into, rounding_slack
 from hornbook._runtime.arrays import Array, Vector, frozen
 from hornbook._runtime.jit import jit
@@ -123,7 +124,7 @@ def _centre(X: Array, origin: Vector, scale: float, vectors: Array, squares: Vec
 
 def _plain_sketch(X: Array) -> _Sketch:
     scale = 1 / min(max(typical_gap(X), _SCALES[0]), _SCALES[1])
-    return _Sketch(typical_row(X), scale, rounding_slack(X.shape[1]), None)
+    return _Sketch(middle(X), scale, rounding_slack(X.shape[1]), None)
 
 
 def _sketch_filter(X: Array, sketch: _Sketch) -> Filter:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbook._numerics.tile import AbsoluteGap, LargestGap, SquaredGap
-from hornbook._runtime.arrays import Array, Matrix, Vector, frozen
+from hornbook._runtime.arrays import Array, Matrix, frozen
 
 METRICS = {
     "euclidean": "euclidean",
@@ -27,6 +27,7 @@ _TERMS = {
 }
 # Squares of numbers between the inverse of this and this are far from float64's limits.
 _SAFE_MAGNITUDE = 2.0**300
+_SAMPLE_ROWS = 32
 
 
 class Space(NamedTuple):
@@ -78,6 +79,10 @@ def space_of(X: Array, metric: str) -> Space:
 def typical_gap(X: Array) -> float:
     """Return the scale on which rows differ, as a power of two, which changes no rounding."""
     sizes = _half_gaps(X).max(axis=1)
+    if np.count_nonzero(sizes) < _SAMPLE_ROWS // 4:
+        # Most rows are equal, or repeat in step with the sample: seek out those that differ.
+        changes = spaced_rows(np.flatnonzero((X[1:] != X[:-1]).any(axis=1)), _SAMPLE_ROWS)
+        sizes = np.abs(X[changes + 1] / 2 - X[changes] / 2).max(axis=1)
     sizes = np.sort(sizes[sizes > 0])
     return power_of_two(sizes[len(sizes) // 2]) if len(sizes) else 1.0
 
@@ -91,19 +96,13 @@ def effective_columns(X: Array) -> float:
 
 def _half_gaps(X: Array) -> Array:
     """Return the gaps between sampled rows, halved so that they cannot overflow."""
-    halves = spaced_rows(X, 32) / 2
+    halves = spaced_rows(X, _SAMPLE_ROWS) / 2
     return np.abs(halves[1:] - halves[:-1])
 
 
 def spaced_rows(X: Array, at_most: int) -> Array:
     """Return a view of evenly spaced rows."""
-    return X[:: -(-len(X) // at_most)]
-
-
-def typical_row(X: Array) -> Vector:
-    """Return the medians of a sample: an origin that a few wild rows cannot move."""
-    sample = np.sort(spaced_rows(X, 31), axis=0)
-    return sample[len(sample) // 2].astype(np.float64)
+    return X[:: -(-len(X) // at_most) or 1]
 
 
 def power_of_two(size: float) -> float:

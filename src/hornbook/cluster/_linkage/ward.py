@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbook._numerics.products import middle
 from hornbook._numerics.search.goals import CheapestMerge
 from hornbook._numerics.search.index import NeighbourIndex, Request
-from hornbook._numerics.search.metrics import typical_row
 from hornbook._numerics.tile import SquaredGap
 from hornbook._runtime.arrays import Array, Indices, Mask, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
@@ -49,7 +49,7 @@ class _Lists(NamedTuple):
 
 def ward_merges(X: Array) -> Merges:
     """Return the merges, with their costs as heights."""
-    n_rows, origin = len(X), typical_row(X)
+    n_rows, origin = len(X), middle(X)
     alive = np.arange(n_rows)
     clusters = _Clusters(
         frozen(X), np.zeros(X.shape), np.ones(n_rows), np.zeros(n_rows), alive.copy()
