@@ -36,7 +36,7 @@ def main():
 
     rows, failed = [], []
     for name, learner in LEARNERS.items():
-        if name == "SVC-liblinear":  # On our side, the same as SVC-linear.
+        if name in ("SVC-liblinear", "LogisticRegression-converged"):  # Only the peer differs.
             continue
         n_rows = USUAL_ROWS[learner.exponent]
         cells = [name, f"{n_rows:,}"]

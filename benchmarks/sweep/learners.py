@@ -183,6 +183,16 @@ LEARNERS = {
     "LogisticRegression": namesake(
         "linear_model.LogisticRegression", "labels", log_loss, 4_000_000, **PROBABILITIES
     ),
+    # By default the peer stops far short of the optimum. Here it goes on about as far as we do.
+    "LogisticRegression-converged": namesake(
+        "linear_model.LogisticRegression",
+        "labels",
+        log_loss,
+        2_400_000,
+        prepare=standardised,
+        peers_own={"tol": 1e-8, "max_iter": 10_000},
+        predict=None,
+    ),
     "LinearRegression": namesake(
         "linear_model.LinearRegression", "target", least_squares, 4_000_000
     ),
