@@ -1,7 +1,7 @@
 """Compiles helpers only as far as the form in which kernels take them in.
 
-Numba would also turn each helper into machine code of its own, which nothing ever runs, and
-which is a tenth of the time of a first fit.
+Numba would also optimise each helper alone, and turn it into machine code that nothing ever
+runs. That is a fifth of the time of a first fit, and each kernel optimises its helpers anyway.
 """
 
 from typing import Any
@@ -23,6 +23,9 @@ class HelperCompiler(Compiler):
 
 class _LinkedOnly(JITCodeLibrary):
     _final_module: Any
+
+    def _optimize_final_module(self) -> None:
+        pass
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
