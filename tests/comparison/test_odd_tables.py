@@ -64,6 +64,15 @@ def test_a_leak_of_a_rare_class_is_found():
     assert codes(compare(frame, "y", learners="naive_bayes")) == [("target_leak", "refund")]
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_leak_with_gaps_is_found_beside_one_vast_target(sign):
+    frame, amount = table()
+    y = amount.clip(lower=0).where(frame.c > 1, 0.0).mask(frame.index == 0, 1e4)
+    leak = (sign * y + 10 * frame.b).mask(frame.index % 50 == 1)
+    result = compare(frame.assign(y=y, leak=leak), "y", learners="linear")
+    assert ("target_leak", "leak") in codes(result)
+
+
 def test_rows_that_coincide_because_columns_are_related_spoil_nothing():
     random = default_rng(0)
     town, kind = random.integers(30, size=(2, 1000))

@@ -102,7 +102,11 @@ def _suspects(problem: Problem, rows: Indices) -> list[str]:
         by_chance = 2 * len(y) * targets.var(axis=1)
 
     def is_suspect(name: str) -> bool:
-        steps = np.diff(targets.take(problem.table.column(name).values[rows].argsort(), axis=1))
+        x = problem.table.column(name).values[rows]
+        steps = np.diff(targets.take(x.argsort(), axis=1))
+        # Gaps sort last. The step to them from the top of a long tail would outweigh all others.
+        n_present = np.count_nonzero(~np.isnan(x))
+        steps[:, n_present - 1 : n_present] = 0
         change = (steps != 0 if problem.labels else np.square(steps)).sum(axis=1)
         return bool((change < _STEADY * by_chance).any())
 
