@@ -206,6 +206,7 @@ def test_a_target_that_is_not_available_is_not_scored(tmp_path):
         (["$900", "$1,200"], ["$900.00", "$1200"], ["$900", "$1,200"]),
         (["0.0", "1.0"], ["0", "1"], [0.0, 1.0]),
         (["-1", "+1"], ["-1", "1"], [-1, 1]),
+        (["7", "9" * 20], ["7.0", "9" * 20], ["7", "9" * 20]),
     ],
 )
 def test_classes_come_back_as_they_were_written(tmp_path, labels, respelt, in_python):
@@ -245,4 +246,5 @@ def test_a_folder_stands_for_its_model_and_swapped_arguments_are_named(tmp_path)
     model = tmp_path / "model.hornbook"
     hornbook.save(fitted(PENGUINS, hornbook.GaussianNB(), "species"), model)
     assert "Accuracy" in run_command("predict", tmp_path, PENGUINS).stderr
-    assert "The model comes first" in run_command("predict", PENGUINS, model).stderr
+    for swapped in (model, tmp_path):
+        assert "The model comes first" in run_command("predict", PENGUINS, swapped).stderr

@@ -27,7 +27,7 @@ def predict(
     reading: "ReadOptions",
 ) -> None:
     """Write the rows of a file again, with a saved model's predictions."""
-    if file.suffix == ".hornbook" != model.suffix:
+    if _looks_like_model(file) and not _looks_like_model(model):
         raise InputError("The model comes first: hornbook predict MODEL FILE.")
     if model.is_dir():
         model /= MODEL
@@ -49,3 +49,7 @@ def predict(
         say(note) if output else tell(note)
     if output:
         say(f"Wrote {output}")
+
+
+def _looks_like_model(path: Path) -> bool:
+    return path.suffix == ".hornbook" or (path / MODEL).is_file()

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -108,7 +109,8 @@ class TableModel:
         is_whole = all(label.lstrip("-+").isdecimal() for label in self.labels)
         are_bare = all(map(_is_bare_number, self.labels)) and (is_whole or has_points)
         if self.expected.kinds[target] == "number" and are_bare:
-            return values.astype(np.int64 if is_whole else np.float64)
+            with suppress(OverflowError):  # A code too long for int64 stays as written.
+                return values.astype(np.int64 if is_whole else np.float64)
         truths = {label.lower(): label for label in self.labels}
         return values == truths["true"] if truths.keys() == {"false", "true"} else values
 
