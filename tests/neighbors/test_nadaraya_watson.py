@@ -144,6 +144,29 @@ def test_a_few_levels_of_x_keep_their_own_means():
     assert_allclose(model.predict([[0], [1], [2], [3]]), [0, 1, 0, 1], atol=0.05)
 
 
+@each_degree
+def test_rows_that_agree_by_chance_are_left_out_one_at_a_time(degree):
+    random = default_rng(0)
+    X = random.integers(5, size=(150, 1)).astype(float)
+    y = (random.random(150) < 0.2 + 0.6 * (X[:, 0] % 2)).astype(float)
+    model = NadarayaWatson(degree=degree).fit(X, y)
+    means = [y[X[:, 0] == level].mean() for level in range(5)]
+    assert_allclose(model.predict(np.arange(5)[:, None]), means, atol=0.05)
+
+    def error(factor):
+        setting = {"bandwidth": model.bandwidth_ * factor, "degree": degree}
+        fits = [
+            reference.local_fit(np.delete(X, row, 0), np.delete(y, row), np.ones(149), x, **setting)
+            for row, x in enumerate(X)
+        ]
+        return np.mean((fits - y) ** 2)
+
+    assert error(1) <= min(map(error, (0.7, 0.9, 1.1, 1.5, 20))) + 1e-9
+    distinct, counts = np.unique(np.c_[X, y], axis=0, return_counts=True)
+    weighted = NadarayaWatson(degree=degree).fit(distinct[:, :1], distinct[:, 1], counts)
+    assert_allclose(weighted.bandwidth_, model.bandwidth_)
+
+
 @with_and_without_a_tree
 @pytest.mark.parametrize("outlier", [1e9, 1e30])
 def test_an_outlier_does_not_hide_the_bandwidth_of_the_rest(n_rows, outlier):

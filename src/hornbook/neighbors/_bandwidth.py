@@ -13,10 +13,11 @@ from collections.abc import Callable
 import numpy as np
 
 from hornbook._numerics.moments import grouped_moments
-from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
+from hornbook._runtime.arrays import Indices, Matrix, Vector
 from hornbook.neighbors._coordinates import Training
 from hornbook.neighbors._pair_table import PairTable
 from hornbook.neighbors._smoother import Method, Smoother
+from hornbook.neighbors._trials import may_agree_by_chance, trials
 
 # A level is the log₂ of a multiple.
 _RUNG = 0.5
@@ -68,10 +69,10 @@ def choose_bandwidth(training: Training, method: Method) -> Vector:
     if spreads.min() == np.inf or lowest == highest:
         return spreads
     training = training._replace(y=(y / 2 - lowest) / (highest - lowest))
-    if not _suits_a_table(training, method):
-        training = _distinct_rows(training)
-    if not _suits_a_table(training, method):
-        return spreads * 2 ** _level_by_smoother(training, spreads, method)
+    if not _suits_a_table(training, method) or may_agree_by_chance(training):
+        training, stakes, has_chance_twins = trials(training)
+        if has_chance_twins or not _suits_a_table(training, method):
+            return spreads * 2 ** _level_by_smoother(training, stakes, spreads, method)
     table = PairTable(training, spreads)
     ladder = _ladder(_small_gap(table.gaps, training.weights), X.shape[1])
     return spreads * 2 ** _refined_level(_ErrorCurve(table.errors), ladder)
@@ -88,46 +89,35 @@ def _refined_level(curve: _ErrorCurve, ladder: Vector) -> float:
     return curve.best()
 
 
-def _level_by_smoother(training: Training, spreads: Vector, method: Method) -> float:
-    """Return the best level for distinct rows, of any number and by any method."""
-    X, y, weights, *_ = training
+def _level_by_smoother(
+    training: Training, stakes: Vector, spreads: Vector, method: Method
+) -> float:
+    """Return the best level for any number of `trials`, by any method."""
+    X, y, *_ = training
     smoother = Smoother(training, spreads)
+    tried = np.flatnonzero(stakes[smoother.order])
 
     def curve_over(positions: Indices) -> _ErrorCurve:
         def errors_at(levels: Vector) -> Vector:
             fits, _ = smoother.leave_one_out(positions, np.exp2(levels), method)
-            return weights[rows] @ (fits - y[rows, None]) ** 2
+            return stakes[rows] @ (fits - y[rows, None]) ** 2
 
         rows = smoother.order[positions]
         return _ErrorCurve(errors_at)
 
-    n_sampled = min(len(X), _SAMPLE_ROWS)
-    sample = np.arange(n_sampled) * len(X) // n_sampled
+    n_sampled = min(len(tried), _SAMPLE_ROWS)
+    sample = tried[np.arange(n_sampled) * len(tried) // n_sampled]
     ladder = _ladder(_sampled_gap(smoother, sample, X, spreads), X.shape[1])
     curve = curve_over(sample)
-    if n_sampled == len(X):
+    if n_sampled == len(tried):
         return _refined_level(curve, ladder)
 
     curve.measure(ladder)
     level, reach = curve.best(), _RUNG * (2 if X.shape[1] > _WIDE else 1)
-    curve = curve_over(np.arange(len(X)))
+    curve = curve_over(tried)
     while curve.measure(ladder[np.abs(ladder - level) <= reach]):
         level, reach = curve.best(), _RUNG
     return curve.vertex()
-
-
-def _distinct_rows(training: Training) -> Training:
-    """Merge the rows that agree in X and y: a copy left in would predict its twin perfectly."""
-    X, y, weights, *_ = training
-    table = np.empty((len(X), X.shape[1] + 1))
-    table[:, :-1], table[:, -1] = X, y
-    table += 0.0  # Makes -0.0 and 0.0 the same bytes.
-    as_bytes = table.view(np.dtype((np.void, table.strides[0]))).ravel()
-    _, first, group = np.unique(as_bytes, return_index=True, return_inverse=True)
-    order = first.argsort()
-    kept = first[order]
-    merged_weights: Array = np.bincount(group, weights)
-    return Training.of(X[kept], y[kept], merged_weights[order])
 
 
 def _spreads(X: Matrix, weights: Vector) -> Vector:

@@ -23,12 +23,15 @@ class Training(NamedTuple):
     low: Vector
     high: Vector
     middle: Vector
+    unit_weight: float
+    """What a weight of 1 became."""
 
     @classmethod
     def of(cls, X: Matrix, y: Vector, weights: Vector) -> "Training":
         """Survey the columns, and scale the weights so that no sum overflows or vanishes."""
-        weights = np.maximum(weights / weights.max(), _LEAST_WEIGHT)
-        return cls(X, y, weights, X.min(axis=0), X.max(axis=0), middle(X))
+        heaviest = float(weights.max())
+        weights = np.maximum(weights / heaviest, _LEAST_WEIGHT)
+        return cls(X, y, weights, X.min(axis=0), X.max(axis=0), middle(X), 1 / heaviest)
 
 
 class Coordinates:
