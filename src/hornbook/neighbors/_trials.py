@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbook._runtime.arrays import Indices, Matrix, Vector
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook.neighbors._coordinates import Training
 
 
@@ -32,17 +32,19 @@ def may_agree_by_chance(training: Training) -> bool:
 def trials(training: Training) -> Trials:
     """Merge the rows that agree. Of those that do by chance, all but one are then never tried."""
     X, y, weights, *_ = training
-    place, target = _group_numbers(X), _group_numbers(y[:, None])
-    group = _group_numbers(np.c_[place, target])
-    first = np.unique(group, return_index=True)[1]
-    place, target, merged = place[first], target[first], np.bincount(group, weights)
+    place, target = _numbered(_row_bytes(X)), _numbered(y)
+    _, first, group = np.unique(place * len(y) + target, return_index=True, return_inverse=True)
+    order = first.argsort()
+    first, merged = first[order], np.bincount(group, weights)[order]
+    place, target = place[first], target[first]
 
     is_chance = (np.bincount(place)[place] > 1) & (np.bincount(target)[target] > 1)
-    one_row = np.minimum(merged / np.bincount(group), training.unit_weight)
+    one_row = np.minimum(merged / np.bincount(group)[order], training.unit_weight)
     twins = np.flatnonzero(is_chance & (merged > 1.5 * one_row))
-    rows, weights = np.r_[first, first[twins]], np.r_[merged, (merged - one_row)[twins]]
+    rows = np.append(first, first[twins])
+    weights = np.append(merged, (merged - one_row)[twins])
     weights[twins] = one_row[twins]
-    stakes = np.r_[merged, np.zeros(len(twins))]
+    stakes = np.append(merged, np.zeros(len(twins)))
     return Trials(Training.of(X[rows], y[rows], weights), stakes, len(twins) > 0)
 
 
@@ -51,9 +53,11 @@ def _has_ties(values: Vector) -> bool:
     return bool((values[1:] == values[:-1]).any())
 
 
-def _group_numbers(table: Matrix) -> Indices:
-    """Give equal rows one number, counting in the order in which they first come."""
-    table = np.add(table, 0.0, order="C")  # Makes -0.0 and 0.0 the same bytes.
-    as_bytes = table.view(np.dtype((np.void, table.itemsize * table.shape[1]))).ravel()
-    _, first, group = np.unique(as_bytes, return_index=True, return_inverse=True)
-    return first.argsort().argsort()[group]
+def _row_bytes(X: Matrix) -> Array:
+    X = np.add(X, 0.0, order="C")  # Makes -0.0 and 0.0 the same bytes.
+    return X.view(np.dtype((np.void, X.itemsize * X.shape[1]))).ravel()
+
+
+def _numbered(values: Array) -> Indices:
+    """Give equal values one number."""
+    return np.sort(values).searchsorted(values)
