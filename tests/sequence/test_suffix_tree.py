@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from hornbook import PredictionSuffixTree
 from hornbook.sequence import contexts
+from hornbook.sequence._candidates import candidates
 from tests import support
 from tests.reference import sequence as reference
 
@@ -104,6 +105,24 @@ def test_the_size_of_whole_numbers_changes_nothing(unit, offset, order):
     tree = PredictionSuffixTree(max_edges=30).fit(X, y)
     assert_array_equal(tree.apply(moved), plain.apply(queries))
     assert_array_equal(tree.apply(moved[::-2]), plain.apply(queries)[::-2])
+
+
+def test_deep_contexts_of_few_rows_keep_a_large_alphabet_once():
+    X = np.tile(default_rng(0).integers(30_000, size=(10, 300)), (2, 1))
+    counts, symbols = candidates(X, np.arange(20) // 10, None, paying=False)
+    assert len(symbols) <= 30_000
+    assert sorted(symbols[counts.code[1:]]) == sorted(X[:10].ravel())
+
+
+def test_the_null_character_is_not_the_start_marker():
+    X = np.array([[""], ["\0"], ["a"]] * 30, object)
+    assert PredictionSuffixTree().fit(X, [0, 1, 2] * 30).predict(X[:3]).tolist() == [0, 1, 2]
+
+
+def test_weights_that_would_overflow_are_refused():
+    X, y = short_walks(0)
+    with pytest.raises(ValueError, match="weights are so large"):
+        PredictionSuffixTree(max_edges=20).fit(X, y, np.full(len(y), 1e305))
 
 
 @pytest.mark.parametrize("seed", range(3))

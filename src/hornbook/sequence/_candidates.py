@@ -34,7 +34,9 @@ def candidates(
     With them come the symbols that their codes stand for.
     """
     counter, older = Counter(labels, weights), columns(X)
-    levels, ledger, alphabets = [counter.counts], _Ledger(counter.counts), []
+    levels, ledger = [counter.counts], _Ledger(counter.counts)
+    alphabets: list[Array] = []
+    first_codes, n_codes = [0], 0
 
     def look_back_and_ahead() -> Column | None:
         if paying:
@@ -45,7 +47,11 @@ def candidates(
     run_all: Any = parallel_map if _ROW_COST * len(X) > BLOCK_COST else map
     column = look_back_and_ahead()
     while column is not None and counter.can_deepen:
-        alphabets.append(column.symbols)
+        # Short columns share their symbols, which may far outnumber their rows.
+        if not alphabets or column.symbols is not alphabets[-1]:
+            alphabets.append(column.symbols)
+            n_codes += len(column.symbols)
+        first_codes.append(n_codes - len(column.symbols))
         level, column = run_all(call, [partial(counter.deepen, column), look_back_and_ahead])
         levels.append(level)
     if paying:
@@ -54,7 +60,7 @@ def candidates(
     else:
         kept = [np.ones(len(X), np.bool_)] * len(levels)
     symbols = np.concatenate(alphabets) if alphabets else np.zeros(0, np.int32)
-    return _joined(levels, kept, [0, *map(len, alphabets)]), symbols
+    return _joined(levels, kept, first_codes), symbols
 
 
 class _Ledger:
@@ -125,16 +131,15 @@ def _naming_costs(parent: Indices, saving: Vector) -> Vector:
     return np.log1p(n_candidates / n_kept).take(parent)
 
 
-def _joined(levels: list[Counts], kept: list[Mask], n_symbols: list[int]) -> Counts:
+def _joined(levels: list[Counts], kept: list[Mask], first_codes: list[int]) -> Counts:
     """Gather the kept contexts of all levels, and number them, their cells and their codes anew."""
     joined = Counts.room(sum(len(level.cell_label) for level in levels))
-    joined.first_cell[0] = n_contexts = first_code = 0
-    for above, level, keep, count in zip(
-        [levels[0], *levels], levels, kept, n_symbols, strict=False
+    joined.first_cell[0] = n_contexts = 0
+    for above, level, keep, first_code in zip(
+        [levels[0], *levels], levels, kept, first_codes, strict=False
     ):
         ends = np.zeros(n_contexts + 1, np.int32)
         n_contexts = _append(above, level, keep, first_code, ends, joined)
-        first_code += count
     return joined.first(n_contexts, joined.first_cell[n_contexts])
 
 

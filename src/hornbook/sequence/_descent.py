@@ -25,7 +25,8 @@ class Edges:
 
     def __init__(self, tree: Tree, symbols: Array) -> None:
         self._alphabet, known = Alphabet(symbols), symbols.tolist()
-        if all(isinstance(symbol, str) and len(symbol) < 2 for symbol in known):
+        # As a letter, the null character would be stored as the start marker is.
+        if all(isinstance(each, str) and len(each) < 2 and each != "\0" for each in known):
             symbols = symbols.astype(LETTERS)
         self._kind = _kind(symbols)
         numbers = _as_numbers(symbols).tolist() if self._kind else range(len(known))

@@ -44,7 +44,7 @@ class PredictionSuffixTree(Classifier):
     class_weight : dict or "balanced", optional
         Multiplies the weights of each class's rows.
     n_jobs : int, optional
-        Threads for prediction. By default, all cores.
+        Threads. By default, all cores.
 
     Attributes
     ----------
@@ -120,6 +120,8 @@ class PredictionSuffixTree(Classifier):
             self.classes_ = points.view(LETTERS)
         else:
             self.classes_, labels, weights = check_labels(self, y, sample_weight, len(X))
+        if weights is not None and weights.max() > 1e300 / len(weights):
+            raise ValueError("The weights are so large that the entropy overflows: scale them.")
         X = X[:, : self.max_depth][:, : self.max_edges]
         counts, symbols = candidates(X, labels, weights, paying=self.max_edges is None)
         growth = grow(counts, self.max_edges)
