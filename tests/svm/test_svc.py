@@ -1,6 +1,7 @@
 """SVC as an estimator: the protocol, the hard cases, the known facts and the invariances."""
 
 import pickle
+import tracemalloc
 import warnings
 from itertools import count, product
 
@@ -23,8 +24,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import hornbook
 from hornbook import SVC
 from hornbook._estimator.state import StateError
+from hornbook._numerics.kernel_sum import SourcesInLanes
 from hornbook._runtime.threads import Stopped, stopping_when
 from hornbook.kernels import RBF, Linear, Polynomial
+from hornbook.svm import small_pairs
+from hornbook.svm.pairs import Results
 from tests.reference import svm as reference
 from tests.support import (
     assert_path_equals_separate_fits,
@@ -55,7 +59,13 @@ def test_a_column_in_huge_units():
     X, y = two_blobs(0, 100, 2, 1)
     model = SVC(kernel="linear").fit(X * [1, 1e5], y)
     assert model.objective_ == pytest.approx(60.3595, abs=5e-5)
-    assert model.n_iter_ < 3 * len(model.support_) + 40
+    # The active set method takes steps for each support vector, but hardly more in other units.
+    assert model.n_iter_ < 1.25 * SVC(kernel="linear").fit(X, y).n_iter_
+    assert model.n_iter_ < 3 * len(model.support_)
+    # With a limit, the interior point method is used.
+    limited = SVC(kernel="linear", max_iter=1000).fit(X * [1, 1e5], y)
+    assert limited.objective_ == pytest.approx(60.3595, abs=5e-5)
+    assert limited.n_iter_ < 40
 
 
 def test_a_cubic_kernel_on_large_values_ends_with_its_gap():
@@ -325,6 +335,65 @@ def test_a_missing_value_is_refused_even_in_a_column_of_no_weight(kernel, value,
     X[3, 0] = value
     with pytest.raises(ValueError, match=name):
         model.predict(X)
+
+
+def test_a_pickle_holds_no_layout_that_suits_only_one_cpu():
+    X, y = classes_with_ties()
+    model = SVC().fit(X, y)
+    expected = model.decision_function(X[:1])
+    assert isinstance(vars(model._machine)["_in_lanes"], SourcesInLanes)
+    stored = pickle.dumps(model)
+    assert b"SourcesInLanes" not in stored
+    assert_array_equal(pickle.loads(stored).decision_function(X[:1]), expected)
+
+
+def test_a_batch_of_hard_pairs_pauses_for_ctrl_c_and_goes_on(monkeypatch):
+    random = default_rng(0)
+    X, y = random.normal(size=(900, 2)), np.arange(900) % 6
+    training = SVC(kernel="poly", degree=2)._prepare(X, y, None)
+    results, pauses = Results(training.pairs), []
+    monkeypatch.setattr(small_pairs, "checkpoint", lambda: pauses.append(None))
+    small_pairs.solve(training.gram, 1e7, small_pairs.Limits(1e-3, 1e-3, 10_000_000), results)
+    assert results.n_steps.tolist() == [25_000] * 15
+    assert len(pauses) == 2
+
+
+def test_tiny_classes_beside_a_large_one_come_in_bounded_batches(monkeypatch):
+    y = np.append(np.arange(90), np.full(400, 90))
+    X = default_rng(0).normal(size=(len(y), 5))
+    expected, sizes, enter = SVC(gamma=0.1).fit(X, y), [], Results.enter_batch
+
+    def noting(results, numbers, batch):
+        sizes.append(batch.rows.size)
+        enter(results, numbers, batch)
+
+    monkeypatch.setattr(Results, "enter_batch", noting)
+    model = SVC(kernel="precomputed").fit(RBF(0.1)(X), y)
+    assert max(sizes) < 1 << 20 < sum(sizes)
+    assert_allclose(model.dual_coef_, expected.dual_coef_, atol=1e-12)
+
+
+def test_sparse_rows_of_many_classes_need_no_dense_weights(monkeypatch):
+    X = sparse.random_array((90, 1000), density=0.01, rng=0, format="lil")
+    X[:, 0] = default_rng(0).normal(5, 1, (90, 1))
+    X, y = X.tocsr(), np.arange(90) % 30
+    expected = SVC(kernel="linear").fit(X, y)
+    monkeypatch.setattr("hornbook.svm.training._MOST_DENSE_WEIGHTS", 0)
+    tracemalloc.start()
+    model = SVC(kernel="linear", n_jobs=1).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < expected.coef_.toarray().nbytes
+    assert_array_equal(model.coef_.toarray(), expected.coef_.toarray())
+    assert_allclose(model.intercept_, expected.intercept_, atol=1e-12)
+
+
+def test_huge_kernel_values_that_cancel_do_not_hide_the_loss():
+    # No model can tell equal rows apart, so each pair of them costs 2 C.
+    X, y = np.full((128, 1), 5000.0), np.arange(128) % 2
+    with pytest.warns(ConvergenceWarning):
+        model = SVC(kernel="poly", gamma=1, coef0=1, C=1e4).fit(X, y)
+    assert model.objective_ >= 0.99 * 128e4
 
 
 def test_a_square_matrix_that_is_no_kernel_is_refused():

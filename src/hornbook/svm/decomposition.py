@@ -83,8 +83,10 @@ class _Ascent:
         """Compute the residuals afresh in float64, and certify the model on them."""
         rows, coefficients, bounds, residuals, _ = self.dual
         support = coefficients.nonzero()[0]
-        np.sign(bounds, out=residuals)
+        residuals[:] = 0
         self.gram.add_sums(rows[support], -coefficients[support], rows, residuals)
+        # Huge terms that cancel would swallow the signs, and every row would seem on the edge.
+        residuals += np.sign(bounds)
         return self._model()
 
     def _model(self) -> Solution:

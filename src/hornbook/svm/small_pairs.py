@@ -19,7 +19,7 @@ from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, aligned_emp
 from hornbook._runtime.jit import jit, method
 from hornbook._runtime.simd import store
 from hornbook._runtime.strips import STRIP64, load_strip, spread
-from hornbook._runtime.threads import blocks, parallel_map
+from hornbook._runtime.threads import blocks, checkpoint, parallel_map
 from hornbook.svm.gram import FormulaGram, Gram
 from hornbook.svm.pairs import Batch, Pairs, Results, note, problem_in
 from hornbook.svm.problem import assess
@@ -33,6 +33,8 @@ _MANY_PAIRS, _MOST_ROWS_OF_MANY = 20, 2048
 _MOST_CELLS = 1 << 15
 _RUN_ROWS = 256
 _STEPS_PER_ROW = 500
+# About a tenth of a second, so that Ctrl-C is heard.
+_WORK_AT_ONCE = 100_000_000
 
 
 class Limits(NamedTuple):
@@ -54,8 +56,11 @@ def solve(gram: Gram, cost: float, limits: Limits, results: Results) -> None:
     def run(numbers: Indices, batch: Batch, source: Any, places: Indices) -> None:
         buffer = aligned_empty(Workspace.size(n_rows, np.float64), np.float64)
         room, lines = np.empty((3, n_rows)), np.empty(n_rows + 2, np.intp)
-        workspace = Workspace.within(buffer, n_rows)
-        _solve_batch(source, batch._replace(rows=places), workspace, lines, room, limits)
+        workspace, placed = Workspace.within(buffer, n_rows), batch._replace(rows=places)
+        n_done = 0
+        while n_done < len(numbers):
+            checkpoint()
+            n_done = _solve_batch(source, placed, n_done, workspace, lines, room, limits)
         results.enter_batch(numbers, batch)
 
     def from_points(part: slice) -> None:
@@ -65,11 +70,14 @@ def solve(gram: Gram, cost: float, limits: Limits, results: Results) -> None:
         run(numbers[part], batch, _Points(gram.formula, gram.X, packed), batch.rows)
 
     def from_values(numbers: Indices) -> None:
-        batch = results.batch(numbers, cost)
-        used, places = np.unique(batch.rows, return_inverse=True)
+        codes = {*pairs.firsts[numbers].tolist(), *pairs.seconds[numbers].tolist()}
+        used = np.sort(np.concatenate([pairs.rows_of(code) for code in codes]))
         values = np.empty((len(used), padded(len(used), np.float64)))
         gram.fill(used, used, values)
-        run(numbers, batch, _Values(values), places)
+        # Every pair is padded to the longest, so many tiny classes beside a large one take room.
+        for part in blocks(len(numbers), n_rows):
+            batch = results.batch(numbers[part], cost)
+            run(numbers[part], batch, _Values(values), used.searchsorted(batch.rows))
 
     is_short = isinstance(gram, FormulaGram) and n_rows * gram.X.shape[1] <= _MOST_CELLS
     if is_short and n_rows <= most_rows:
@@ -152,14 +160,24 @@ def _add_line(workspace: _OnDemand, row: int) -> None:
 
 @jit(allocates=False)
 def _solve_batch(
-    source: Any, batch: Batch, workspace: Workspace, lines: Indices, room: Matrix, limits: Limits
-) -> None:
+    source: Any,
+    batch: Batch,
+    first: int,
+    workspace: Workspace,
+    lines: Indices,
+    room: Matrix,
+    limits: Limits,
+) -> int:
+    """Solve problems from the `first` on for a while, and return the one to go on from."""
     kernel, scratch = workspace
     bounds, residuals, diagonal = room[0], room[1], scratch[DIAGONAL]
     # The first line is that of the spare row at the origin.
     for place in range(len(kernel)):
         kernel[0, place] = 0
-    for index in range(len(batch.sizes)):
+    work = 0
+    for index in range(first, len(batch.sizes)):
+        if work > _WORK_AT_ONCE:
+            return index
         problem, coefficients = problem_in(batch, index), batch.coefficients[index]
         rows, signs, costs, has_bias = problem
         size, scores = len(rows), room[2, : len(rows)]
@@ -188,3 +206,5 @@ def _solve_batch(
         # The residuals were followed step by step. Where rounding could show, they prove nothing.
         gap = verdict.gap if rounding <= limits.gap else np.inf
         note(batch.summaries[index], verdict, gap, n_steps)
+        work += n_steps * (size + 100)
+    return len(batch.sizes)

@@ -19,7 +19,7 @@ from hornbook.svm.problem import Problem, Solution, Stopping
 
 # For each small pair: some 15 ms.
 _SMALL_WORK = 40_000_000
-_MOST_MADE_DENSE = 1 << 22
+_MOST_MADE_DENSE, _MOST_DENSE_WEIGHTS = 1 << 22, 1 << 25
 
 
 class Fit(NamedTuple):
@@ -52,10 +52,11 @@ class Training:
         """Fit at C = `cost`. A fit that is not thorough is kept as a start for the next."""
         pairs, results, is_sparse = self.pairs, Results(self.pairs), sparse.issparse(self.X)
         weights: Any = None
-        if is_sparse:
-            weights = [sparse.csr_array((1, self.X.shape[1]))] * len(pairs)
+        shape = len(pairs), self.X.shape[1]
+        if is_sparse or (self.was_sparse and math.prod(shape) > _MOST_DENSE_WEIGHTS):
+            weights = _NonZeroWeights(shape)
         elif self.gram is None:
-            weights = np.zeros((len(pairs), self.X.shape[1]))
+            weights = np.zeros(shape)
 
         if not is_sparse and cost < math.inf and stopping.max_steps is None:
             if self.gram is None:
@@ -70,11 +71,12 @@ class Training:
             found = self._solve_pair(pair, problem, stopping)
             results.enter(pair, problem, found)
             if weights is not None:
-                weights[pair] = _sparse_row(found.weights) if is_sparse else found.weights
+                weights[pair] = found.weights
 
         parallel_map(solve_pair, results.above(stopping.gap).tolist())
         if self.was_sparse:
-            weights = SparseWeights.of(sparse.vstack(weights) if is_sparse else weights)
+            is_matrix = isinstance(weights, np.ndarray)
+            weights = SparseWeights.of(weights if is_matrix else weights.to_scipy())
         largest_norm = results.squared_norms.max()
         return Fit(
             results.coefficients,
@@ -109,6 +111,9 @@ class Training:
             found = linear.solve(self.X, problem, stopping, start, self.seed)
         else:
             found = decomposition.solve(self.gram, problem, stopping, start)
+            # Scores that are lost in rounding prove nothing, whatever gap they give.
+            if (rounding := _rounding(self.gram, problem, found)) > max(found.gap, stopping.gap):
+                found = found._replace(gap=max(found.gap, min(rounding, 1.0)))
         if problem.is_hard and found.gap == math.inf:
             one, other = self.classes[[self.pairs.firsts[pair], self.pairs.seconds[pair]]].tolist()
             raise ValueError(
@@ -138,6 +143,30 @@ def _gram(kernel: Any, X: Array) -> Gram:
     return precomputed_gram(X)
 
 
-def _sparse_row(weights: Any) -> Any:
-    used = np.flatnonzero(weights != 0)
-    return sparse.csr_array((weights[used], used, [0, len(used)]), shape=(1, len(weights)))
+def _rounding(gram: Gram, problem: Problem, found: Solution) -> float:
+    """Return the rounding of one term in the scores: that of the largest coefficient's own row."""
+    place, term = [np.abs(found.coefficients).argmax()], np.zeros(1)
+    gram.add_sums(problem.rows[place], np.ones(1), problem.rows[place], term)
+    return 1e-16 * abs(term.item() * found.coefficients[place].item())
+
+
+class _NonZeroWeights:
+    """Stands in for a matrix with a row of weights for each pair, but keeps no zeros."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self.shape = shape
+        self.rows = [(np.zeros(0), np.zeros(0, np.intp))] * shape[0]
+
+    def __setitem__(self, pairs: int | Indices, weights: Array) -> None:
+        for pair, row in zip(np.atleast_1d(pairs), np.atleast_2d(weights), strict=True):
+            used = (row != 0).nonzero()[0]
+            self.rows[pair] = row[used], used
+
+    def __matmul__(self, point: Vector) -> Vector:
+        return self.to_scipy() @ point
+
+    def to_scipy(self) -> Any:
+        values, columns = zip(*self.rows, strict=True)
+        starts = np.cumsum([0, *map(len, values)])
+        parts = np.concatenate(values), np.concatenate(columns), starts
+        return sparse.csr_array(parts, shape=self.shape)
