@@ -285,3 +285,13 @@ def test_damaged_state_is_refused(name, damage):
     setattr(model, name, damage(getattr(model, name)))
     with pytest.raises(ValueError, match=r"width|weight|finite"):
         support.reloaded(model)
+
+
+def test_a_file_without_first_values_gains_no_indicator_from_later_batches():
+    X, y = default_rng(0).normal(size=(40, 1)), np.arange(40) % 2
+    model, whole = GaussianNB().fit(X, y), GaussianNB().fit(X, y)
+    del model.first_values_
+    model._restore()
+    for each in (model, whole):
+        each.partial_fit([[0.0], [9.0]], [0, 1])
+    assert_array_equal(model.var_, whole.var_)

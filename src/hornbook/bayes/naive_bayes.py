@@ -305,7 +305,7 @@ class GaussianNB(Classifier):
     def _restore(self) -> None:
         self.categories_ = getattr(self, "categories_", None)
         if not hasattr(self, "first_values_"):  # A file may omit them: no column has just two.
-            self.first_values_ = np.zeros((3, self.n_features_in_))
+            self.first_values_ = np.arange(3.0)[:, None].repeat(self.n_features_in_, axis=1)
         tally = self._tally()
         n_categories = category_counts(self).clip(min=0).sum()
         require(tally.category_count.shape[1] == n_categories, "category_count_ has a wrong width")
