@@ -92,11 +92,12 @@ def descend(
         line_loss = loss._replace(rough=True) if schedule.is_rough and not has_hessian else loss
         line = _Line(line_loss, penalty, point, objective, step, fall, keeps_signs)
         if found := line.search(bend):
-            start, before = point, gradient
-            (point, objective), gradient = found, penalty.smooth_gradient(found[0])
+            # No name may keep the last step's vectors: in a wide model they are most of the memory.
+            reached, objective = found
+            onward = penalty.smooth_gradient(reached)
             if bend is not Bend.FULL:
-                taken, change = point.parameters - start.parameters, gradient - before
-                model.learn(taken, change * (taken != 0) if penalty.lasso else change)
+                _teach(model, penalty, reached.parameters - point.parameters, onward - gradient)
+            point, gradient = reached, onward
         elif model.measured is point:
             break
         else:  # The model may have gone stale, so measure here before giving up.
@@ -106,6 +107,10 @@ def descend(
             model.remeasure(point)
     share = math.sqrt(decrement / objective) if objective > 0 else 0.0
     return Descent(point, model.measured, step, share, n_iter, converged)
+
+
+def _teach(model: Curvature, penalty: Penalty, step: Matrix, change: Matrix) -> None:
+    model.learn(step, change * (step != 0) if penalty.lasso else change)
 
 
 def _decrement_if_flat(model: Curvature, penalty: Penalty, gradient: Matrix) -> float:
