@@ -1,7 +1,9 @@
 import json
 import pickle
+import tempfile
 import tracemalloc
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -16,7 +18,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from hornbook import KMeans, KMedians
 from hornbook._estimator.state import StateError
-from hornbook.cluster._centres import mapped, searches
+from hornbook.cluster._centres import mapped, screening, searches
+from hornbook.cluster._centres.packing import Frame
 from tests.reference import centres as naive
 from tests.support import assert_same_for_any_thread_count, reloaded
 
@@ -228,6 +231,43 @@ def test_a_mapped_file_too_long_for_bounds_gives_the_same_fit_in_little_memory(
     assert mapped.spare_bytes(model.labels_) == 0, "the labels are in private memory"
     assert_array_equal(model.labels_, labels)
     assert_allclose(model.cluster_centers_, centres, atol=1e-12)
+
+
+@pytest.mark.parametrize("has_folder", [True, False])
+def test_long_labels_reach_other_processes_and_leave_no_file(tmp_path, monkeypatch, has_folder):
+    X = blobs(20_000, 8, 4)
+    np.save(tmp_path / "rows.npy", X)
+    with monkeypatch.context() as patch:
+        patch.setattr(mapped, "MOST_BYTES", 0)
+        patch.setattr(tempfile, "tempdir", str(tmp_path if has_folder else tmp_path / "none"))
+        labels = KMeans(4, init=X[:4]).fit(np.load(tmp_path / "rows.npy", mmap_mode="r")).labels_
+        assert (mapped.spare_bytes(labels) == 0) == has_folder
+    assert [path.name for path in tmp_path.iterdir()] == ["rows.npy"]
+    (sent,) = joblib.Parallel(2)([joblib.delayed(np.copy)(labels)])
+    assert_array_equal(sent, KMeans(4, init=X[:4]).fit_predict(X))
+
+
+def test_bounds_hold_where_a_square_just_overflows_float32():
+    X = blobs(640, 48, 3)
+    X[1:4, 0] = np.array([5e18, -5e18, 1.7e19]) / Frame.around(X, X.dtype).scale
+    search, labels = searches._Bounded(X), np.empty(len(X), np.int32)
+    for centres in (X[[1, 2]], X[[2, 1]]):
+        search.towards(centres)(slice(0, len(X)), labels)
+        assert_array_equal(labels, naive.costs(X, centres, 2).argmin(axis=1))
+
+
+@may_stop_short
+def test_far_groups_are_not_searched_exactly_at_every_step(monkeypatch):
+    X, searched, nearest_to = awkward("far groups", 6_000, 4), [], screening.nearest_to
+
+    def counted(metric, rows, centres):
+        searched.append(len(rows))
+        return nearest_to(metric, rows, centres)
+
+    monkeypatch.setattr(screening, "nearest_to", counted)
+    model = KMeans(6, init=X[:6], tol=0, max_iter=30).fit(X)
+    assert_array_equal(model.labels_, naive.lloyd(X, X[:6], model.n_iter_)[-1][1])
+    assert sum(searched) < model.n_iter_ * len(X) / 2
 
 
 @both

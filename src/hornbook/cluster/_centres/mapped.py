@@ -17,6 +17,8 @@ def spare_bytes(array: object) -> float:
     """Return how much may be held for an array's rows: any amount, unless it is mapped."""
     if isinstance(array, np.ndarray):
         return spare_bytes(array.base)
+    if isinstance(array, memoryview):
+        return spare_bytes(array.obj)
     return MOST_BYTES if isinstance(array, mmap.mmap) else math.inf
 
 
@@ -28,5 +30,6 @@ def room_for_labels(X: Array) -> Indices:
             for start in range(0, len(X), 1 << 20):
                 file.write(bytes(4 * min(1 << 20, len(X) - start)))
             file.flush()
-            return np.asarray(np.memmap(file, np.int32, "r+", shape=len(X)))
+            # Not a `np.memmap`: joblib would send its workers the file's name instead of the rows.
+            return np.frombuffer(mmap.mmap(file.fileno(), 0), np.int32)
     return np.empty(len(X), np.int32)

@@ -97,7 +97,7 @@ def _error(norms: Any, squares: Any, screen: Screen) -> Any:
 @jit(inline=True)
 def _bound(norms: Any, screen: Screen, scale: float, found: Array) -> None:
     """Turn the totals in `found` into distances: up for `_UPPER`, and down for the rest."""
-    zero, tiny = full_like(norms, 0), full_like(norms, TINY)
+    zero, tiny, huge = full_like(norms, 0), full_like(norms, TINY), full_like(norms, HUGE)
     unit_above = full_like(norms, max(1 / scale, TINY) * GROW)
     unit_below = full_like(norms, min(1 / scale, HUGE) * SHRINK if scale * TINY < 1 else 0.0)
     for at in range(_UPPER * STRIP32, found.size, STRIP32):
@@ -106,8 +106,9 @@ def _bound(norms: Any, screen: Screen, scale: float, found: Array) -> None:
         if at == _UPPER * STRIP32:
             store(found, at, fma(sqrt(squares + error), unit_above, tiny))
         else:
-            distances = sqrt(maximum(squares - error, zero)) * unit_below
-            store(found, at, minimum(distances, full_like(norms, HUGE)) - tiny)
+            # A square that overflowed is only known to be huge.
+            distances = sqrt(maximum(minimum(huge, squares - error), zero)) * unit_below
+            store(found, at, minimum(distances, huge) - tiny)
 
 
 @jit(inline=True)
@@ -184,11 +185,15 @@ def _unproved(
 
 def label_all(
     X: Array, source: Source, panels: Array, screen: Screen, centres: Matrix, labels: Indices
-) -> None:
-    """Write the labels of all the rows of X. Those not in the `source` are packed already."""
+) -> int:
+    """Write the labels of all the rows of X, and count those that took an exact search.
+
+    Rows that are not in the `source` are packed already.
+    """
     unproved = _unproved(source, panels, screen, _NO_ROWS, Bounds.none(labels))
     if len(unproved):
         labels[unproved] = nearest_to(SQUARED, X[unproved], centres).labels
+    return len(unproved)
 
 
 def label_and_bound(

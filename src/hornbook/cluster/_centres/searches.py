@@ -58,7 +58,11 @@ class _Exact:
 
 
 class _Screened:
-    """Screens every row, from a float32 copy that the first step packs."""
+    """Screens every row, from a float32 copy that the first step packs.
+
+    Where float32 keeps failing to prove the labels, as within groups that lie very far apart,
+    bounds take over: they remember what the exact search found.
+    """
 
     panels = None
 
@@ -66,15 +70,24 @@ class _Screened:
         self._X, self._frame = X, Frame.around(X, X.dtype)
         self._copy, self._is_packed = screen_panels(*X.shape), False
         self._no_rows = Source.of(X, slice(0, 0), self._frame)
+        self._n_unproved: list[int] = []
+        self._successor: Search | None = None
 
     def towards(self, centres: Matrix) -> Labeller:
+        # Each step is forgiven an eighth of the rows, so the ties of a start do not count for long.
+        excess = max(0, sum(self._n_unproved) - len(self._X) // 8)
+        if self._successor is None and excess > len(self._X):
+            self._successor, self._copy = _Bounded(self._X), np.empty(0)
+        if self._successor:
+            return self._successor.towards(centres)
         screen, is_packed = Screen.of(centres, self._frame), self._is_packed
-        self._is_packed = True
+        self._is_packed, self._n_unproved = True, [excess]
 
         def label(rows: slice, labels: Indices) -> None:
             source = self._no_rows if is_packed else Source.of(self._X, rows, self._frame)
             panels = self._copy[rows.start // STRIP32 :]
-            label_all(self._X[rows], source, panels, screen, centres, labels)
+            n_unproved = label_all(self._X[rows], source, panels, screen, centres, labels)
+            self._n_unproved.append(n_unproved)
 
         return label
 
