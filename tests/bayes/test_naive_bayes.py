@@ -97,15 +97,17 @@ def test_rare_indicators_do_not_outvote_the_other_columns():
 
 
 @pytest.mark.parametrize("splits", [[], [1, 2, 150]])
-def test_only_a_column_of_two_values_gets_the_variance_of_a_bin(splits):
+def test_only_a_column_of_two_values_keeps_the_variance_of_a_bin(splits):
     random = default_rng(0)
     y, weights = random.integers(2, size=300), np.r_[0, random.uniform(0.1, 2, 299)]
-    X = 1e3 + np.arange(1, 20) * random.integers(2, size=(300, 19)).astype(float)
+    X = 1e3 + np.arange(1, 20) * (random.random((300, 19)) < 0.03 + 0.4 * y[:, None])
     X[0], X[1, ::2], X[-1, [3, 18]] = 7, np.nan, 999
     model = GaussianNB()
     for rows in np.split(np.arange(300)[::-1], splits):
         model = support.reloaded(model.partial_fit(X[rows], y[rows], [0, 1], weights[rows]))
-    assert_array_equal(np.flatnonzero(model.epsilon_ < 1e-6), [3, 18])
+    is_at_floor = np.isclose(model.var_, np.arange(1, 20) ** 2 / 12)
+    assert_array_equal(np.flatnonzero(~is_at_floor[0]), [3, 18])
+    assert not is_at_floor[1].any()
     assert_allclose(model.predict_proba(X[1:]), reference.probabilities(X, y, X[1:], weights))
 
 
@@ -285,13 +287,3 @@ def test_damaged_state_is_refused(name, damage):
     setattr(model, name, damage(getattr(model, name)))
     with pytest.raises(ValueError, match=r"width|weight|finite"):
         support.reloaded(model)
-
-
-def test_a_file_without_first_values_gains_no_indicator_from_later_batches():
-    X, y = default_rng(0).normal(size=(40, 1)), np.arange(40) % 2
-    model, whole = GaussianNB().fit(X, y), GaussianNB().fit(X, y)
-    del model.first_values_
-    model._restore()
-    for each in (model, whole):
-        each.partial_fit([[0.0], [9.0]], [0, 1])
-    assert_array_equal(model.var_, whole.var_)

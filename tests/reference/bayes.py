@@ -33,6 +33,6 @@ def probabilities(
             variances[:] = np.average(variances, weights=totals)
         variances += var_smoothing * moments(values, weights)[2]
         if len(distinct := np.unique(values[~np.isnan(values) & (weights > 0)])) == 2:
-            variances += np.ptp(distinct) ** 2 / 12
+            variances = np.maximum(variances, np.ptp(distinct) ** 2 / 12)
         scores += np.nan_to_num(norm.logpdf(queries[:, None], means, np.sqrt(variances)))
     return softmax(scores, axis=1)

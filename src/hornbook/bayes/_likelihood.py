@@ -44,8 +44,8 @@ def fit_gaussians(
 ) -> Gaussians:
     """Return the Gaussians. A class with no value in a column takes that of all classes.
 
-    Each value of a column that has only two stands for a bin as wide as their step. Without
-    the bin's variance, an indicator that is rare in a class would outvote all other columns.
+    Each value of a column that has only two stands for a bin as wide as their step. With
+    less than that bin's variance, an indicator that is rare in a class would outvote all the rest.
     """
     overall = moments.pooled()
     is_seen = moments.weight > 0
@@ -56,8 +56,8 @@ def fit_gaussians(
         variance = np.where(is_seen, moments.variance, overall.variance)
     smoothing = max(var_smoothing, _LEAST_SMOOTHING) * overall.variance[0]
     with np.errstate(over="ignore"):
-        smoothing += np.where(smoothing > 0, steps**2 / 12, 0.0)
-    return Gaussians(np.where(is_seen, moments.mean, overall.mean), variance + smoothing, smoothing)
+        variance = np.maximum(variance + smoothing, np.where(smoothing > 0, steps**2 / 12, 0.0))
+    return Gaussians(np.where(is_seen, moments.mean, overall.mean), variance, smoothing)
 
 
 def log_frequencies(counts: Matrix, alpha: float) -> Matrix:

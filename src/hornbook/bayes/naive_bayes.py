@@ -38,7 +38,7 @@ from hornbook._estimator.parameters import (
     real,
 )
 from hornbook._estimator.profile import Profile
-from hornbook._estimator.state import Field, Maybe, Numbers, require
+from hornbook._estimator.state import Field, Numbers, require
 from hornbook._numerics.moments import Moments
 from hornbook._numerics.posterior import (
     Finish,
@@ -71,7 +71,7 @@ class GaussianNB(Classifier):
         The classes' probabilities. By default, their shares of the weight.
     var_smoothing : float, default=1e-9
         The share of each column's own variance that is added to its variance in each class.
-        A column of only two values, such as an indicator, also gets their gap squared over 12.
+        In a column of two values, such as an indicator, none is below their gap squared over 12.
     shared_variance : bool, default=False
         Pool the classes' variances, which makes the boundary linear instead of quadratic.
     categorical_features : "from_dtype", array or None, default="from_dtype"
@@ -130,7 +130,7 @@ class GaussianNB(Classifier):
         "cell_mean_": Numbers("classes", "features"),
         "cell_scatter_": Numbers("classes", "features"),
         "category_count_": Numbers("classes", "categories"),
-        "first_values_": Maybe(Numbers(3, "features")),
+        "first_values_": Numbers(3, "features"),
     }
     _takes_missing = True
 
@@ -304,8 +304,6 @@ class GaussianNB(Classifier):
 
     def _restore(self) -> None:
         self.categories_ = getattr(self, "categories_", None)
-        if not hasattr(self, "first_values_"):  # A file may omit them: no column has just two.
-            self.first_values_ = np.arange(3.0)[:, None].repeat(self.n_features_in_, axis=1)
         tally = self._tally()
         n_categories = category_counts(self).clip(min=0).sum()
         require(tally.category_count.shape[1] == n_categories, "category_count_ has a wrong width")
