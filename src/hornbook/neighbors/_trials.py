@@ -44,7 +44,7 @@ def trials(training: Training) -> Trials:
     rows = np.append(first, first[twins])
     weights = np.append(merged, (merged - one_row)[twins])
     weights[twins] = one_row[twins]
-    stakes = np.append(merged, np.zeros(len(twins)))
+    stakes = np.concatenate([merged, np.zeros(len(twins))], dtype=np.float64)
     return Trials(Training.of(X[rows], y[rows], weights), stakes, len(twins) > 0)
 
 
