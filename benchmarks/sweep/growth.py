@@ -14,6 +14,8 @@ from benchmarks.table import markdown, publish
 N_COLUMNS = 10
 # By the power of the rows in the method's time.
 USUAL_ROWS = {1: 100_000, 2: 3000}
+# A lazy fit is little more than a copy, which is unduly quick while it fits in the cache.
+LAZY_ROWS = 1_000_000
 SLACK = 2
 # Smaller rises are lost in what the allocator holds anyway.
 LEAST_MB = 2
@@ -38,7 +40,7 @@ def main():
     for name, learner in LEARNERS.items():
         if name in ("SVC-liblinear", "LogisticRegression-converged"):  # Only the peer differs.
             continue
-        n_rows = USUAL_ROWS[learner.exponent]
+        n_rows = LAZY_ROWS if learner.is_lazy else USUAL_ROWS[learner.exponent]
         cells = [name, f"{n_rows:,}"]
         factors = 10**learner.exponent, 100 if name in QUADRATIC_MEMORY else 10
         costs = zip(cost(learner, n_rows), cost(learner, 10 * n_rows), strict=True)
