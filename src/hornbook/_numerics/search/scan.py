@@ -74,7 +74,7 @@ class Scan:
         if not isinstance(target.goal, Nearest):
             self._score_tags = np.ones_like(self._scorer.starts)
             self._score_tags[: len(target.tags)] = target.tags
-        self._rechecks_allowed = allowance / (0.6 * target.rows.shape[1] + 40)
+        self._rechecks_allowed = allowance / (4.8 * target.rows.shape[1] / LANES64 + 40)
 
     def fill(self, queries: Array, own_tags: Vector, lists: Shortlists) -> bool:
         """Complete the lists, or return False."""
