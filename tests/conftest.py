@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -22,3 +23,11 @@ def data_dir():
     if "HORNBOOK_DATA" not in os.environ:
         pytest.skip("HORNBOOK_DATA is not set")
     return Path(os.environ["HORNBOOK_DATA"])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_interrupts():
+    """A shell starts background jobs with the signal ignored, and Python keeps it so."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
