@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numba
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -16,9 +15,9 @@ from hornbook._runtime.simd import (
     LANES64,
     REGISTER_BYTES,
     Lanes,
-    call_llvm,
+    joined,
+    masked_load,
     operation,
-    repeated,
     shuffled,
 )
 
@@ -45,10 +44,7 @@ def load_square(_: Any, array: Any, at: Any, stride: Any, count: Any) -> Any:
         for _ in range(LANES64):
             rows.append(_widened(array, context, builder, data, offset, wanted))
             offset = builder.add(offset, step)
-        while len(rows) > 1:
-            pairs = zip(rows[::2], rows[1::2], strict=True)
-            rows = [shuffled(builder, *pair, range(2 * pair[0].type.count)) for pair in pairs]
-        return rows[0]
+        return joined(builder, rows)
 
     signature = _SQUARE(array, types.intp, types.intp, types.intp)
     return operation(signature, emit) if array.layout == "C" else None
@@ -100,20 +96,12 @@ def _fetch(array: Any, context: Any, builder: Any, data: Any, offset: Any, wante
             for index in (offset, builder.add(offset, builder.sub(taken, taken.type(1)))):
                 cgutils.do_boundscheck(context, builder, index, fields.nitems)
     if REGISTER_BYTES == 64:
-        return _masked_load(builder, pointer, wanted, kind)
+        return masked_load(builder, pointer, wanted, kind)
     # A mask is all but free only with AVX-512, so elsewhere whole loads avoid it.
     result = cgutils.alloca_once(builder, vector)
     with builder.if_else(whole, likely=True) as (all_lanes, some_lanes):
         with all_lanes:
             builder.store(builder.load(pointer, align=1), result)
         with some_lanes:
-            builder.store(_masked_load(builder, pointer, wanted, kind), result)
+            builder.store(masked_load(builder, pointer, wanted, kind), result)
     return builder.load(result)
-
-
-def _masked_load(builder: Any, pointer: Any, count: Any, kind: Lanes) -> Any:
-    vector = pointer.type.pointee
-    limit = repeated(builder, count, kind.count)
-    mask = builder.icmp_signed("<", limit.type(list(range(kind.count))), limit)
-    name = f"llvm.masked.load.{kind.suffix}.p0"
-    return call_llvm(builder, name, vector, pointer, ir.IntType(32)(1), mask, vector(None))

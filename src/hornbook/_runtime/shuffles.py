@@ -13,8 +13,8 @@ from hornbook._runtime.simd import (
     address,
     call_llvm,
     load_item,
+    masked_load,
     operation,
-    repeated,
     shuffled,
 )
 
@@ -92,16 +92,13 @@ def load_columns(_: Any, X: Any, rows: Any, column: Any) -> Any:
 
     def emit(context: Any, builder: Any, data: Any, numbers: Any, first: Any) -> Any:
         width = builder.extract_value(context.make_array(X)(context, builder, data).shape, 1)
-        n_left = repeated(builder, builder.sub(width, first), LANES64)
-        is_inside = builder.icmp_signed("<", n_left.type(list(range(LANES64))), n_left)
-        zeros, square = context.get_value_type(stored)(None), []
+        n_left, square = builder.sub(width, first), []
         for place in range(LANES64):
             row = builder.extract_element(numbers, _INT32(place))
             at = builder.add(builder.mul(row, width), first)
             pointer = address(context, builder, X, data, at, Lanes(X.dtype, 1))
-            pointer = builder.bitcast(pointer, zeros.type.as_pointer())
-            name = f"llvm.masked.load.{stored.suffix}.p0"
-            cells = call_llvm(builder, name, zeros.type, pointer, _INT32(1), is_inside, zeros)
+            pointer = builder.bitcast(pointer, context.get_value_type(stored).as_pointer())
+            cells = masked_load(builder, pointer, n_left, stored)
             square.append(builder.fpext(cells, context.get_value_type(wide)))
         return context.make_tuple(builder, result, transposed(builder, square))
 

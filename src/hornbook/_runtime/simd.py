@@ -147,6 +147,23 @@ def shuffled(builder: Any, left: Any, right: Any, picks: Iterable[int]) -> Any:
     return builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), len(picks))(picks))
 
 
+def joined(builder: Any, parts: list[Any]) -> Any:
+    """Emit the lanes of all `parts`, a power of two of them, as one value."""
+    while len(parts) > 1:
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [shuffled(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+    return parts[0]
+
+
+def masked_load(builder: Any, pointer: Any, count: Any, kind: Lanes) -> Any:
+    """Emit a load of the first `count` lanes, with zeros in the rest."""
+    vector = pointer.type.pointee
+    limit = repeated(builder, count, kind.count)
+    mask = builder.icmp_signed("<", limit.type(list(range(kind.count))), limit)
+    name = f"llvm.masked.load.{kind.suffix}.p0"
+    return call_llvm(builder, name, vector, pointer, ir.IntType(32)(1), mask, vector(None))
+
+
 def repeated(builder: Any, item: Any, count: int) -> Any:
     """Emit `count` lanes that all hold `item`."""
     alone = ir.VectorType(item.type, 1)(ir.Undefined)

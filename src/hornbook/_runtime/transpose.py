@@ -10,16 +10,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from hornbook._runtime.simd import Lanes, address, load_item, operation, repeated, shuffled
+from hornbook._runtime.simd import Lanes, address, joined, load_item, operation, repeated, shuffled
 
 SQUARE_BYTES = 16
-
-
-def _joined(builder: Any, parts: list[Any]) -> Any:
-    while len(parts) > 1:
-        pairs = zip(parts[::2], parts[1::2], strict=True)
-        parts = [shuffled(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
-    return parts[0]
 
 
 def _squares_transposed(builder: Any, rows: list[Any]) -> list[Any]:
@@ -66,11 +59,11 @@ def transpose_rows(
             return builder.select(builder.icmp_signed("<", place, last), place, last)
 
         def transpose_from(column: Any) -> None:
-            shifts = _joined(builder, [read(shift, added, column)] * (written.count // side))
+            shifts = joined(builder, [read(shift, added, column)] * (written.count // side))
             squares = []
             for first in range(side):
                 pieces = [read(cells, data, builder.add(row, column)) for row in rows[first::side]]
-                moved = builder.fmul(_joined(builder, pieces), factors, flags=["contract"])
+                moved = builder.fmul(joined(builder, pieces), factors, flags=["contract"])
                 moved = builder.fadd(moved, shifts, flags=["contract"])
                 squares.append(resize(moved, context.get_value_type(written)))
             for inner, lanes in enumerate(_squares_transposed(builder, squares)):
