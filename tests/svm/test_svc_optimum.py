@@ -17,7 +17,7 @@ from hornbook import SVC
 from hornbook._estimator.labels import Labelled
 from hornbook._runtime.arrays import frozen
 from hornbook.kernels import RBF, Polynomial
-from hornbook.svm import active_set, linear, rounds, screening, small_pairs
+from hornbook.svm import active_set, aggregation, linear, rounds, screening, small_pairs
 from hornbook.svm.pairs import Pairs, Results
 from tests.reference import svm as reference
 from tests.support import two_blobs
@@ -37,6 +37,7 @@ def _either_route(request, monkeypatch):
     if request.param == "general solvers alone":
         monkeypatch.setattr(small_pairs, "MOST_ROWS", 0)
         monkeypatch.setattr(active_set, "_MOST_CELLS", 0)
+        monkeypatch.setattr(aggregation, "_MOST_COLUMNS", 0)
 
 
 def assert_feasible(model, y, weights=1.0):
@@ -123,10 +124,7 @@ def test_working_sets_and_blocks_reach_the_optimum(monkeypatch, has_bias):
     assert_certified(model, X, y, lambda X, Y: rbf_kernel(X, Y, gamma=0.2))
 
 
-@pytest.mark.parametrize("has_bias", [True, False])
-@pytest.mark.parametrize("C", [1e-4, 1, 100])
-@pytest.mark.parametrize("shape", [(900, 1), (700, 6), (120, 40), (30, 90)])
-@pytest.mark.parametrize(
+awkward_values = pytest.mark.parametrize(
     "change",
     [
         np.asarray,
@@ -137,17 +135,47 @@ def test_working_sets_and_blocks_reach_the_optimum(monkeypatch, has_bias):
     ],
     ids=["plain", "ties", "units", "dependent columns", "no signal"],
 )
+
+
+def assert_exact_hyperplane(model, X, y, weights=1.0):
+    assert_feasible(model, y, weights)
+    slopes, combination = model.coef_[0], model.dual_coef_[0] @ model.support_vectors_
+    loss = np.sum(weights * np.maximum(0, 1 - (2 * y - 1) * (X @ slopes + model.intercept_)))
+    dual = np.abs(model.dual_coef_).sum() - combination @ combination / 2
+    assert model.objective_ == pytest.approx(slopes @ slopes / 2 + model.C * loss, rel=1e-7)
+    assert model.objective_ == pytest.approx(dual, rel=1e-7)
+
+
+@pytest.mark.parametrize("has_bias", [True, False])
+@pytest.mark.parametrize("C", [1e-4, 1, 100])
+@pytest.mark.parametrize("shape", [(900, 1), (700, 6), (120, 40), (30, 90)])
+@awkward_values
 def test_the_active_set_method_is_exact_without_help(monkeypatch, change, shape, C, has_bias):
     monkeypatch.delattr(linear, "solve")
     X, y = two_blobs(0, *shape, 0.3)
     X = change(X)
     model = SVC(kernel="linear", C=C, fit_intercept=has_bias).fit(X, y)
-    assert_feasible(model, y)
-    weights, combination = model.coef_[0], model.dual_coef_[0] @ model.support_vectors_
-    loss = np.maximum(0, 1 - (2 * y - 1) * (X @ weights + model.intercept_)).sum()
-    dual = np.abs(model.dual_coef_).sum() - combination @ combination / 2
-    assert model.objective_ == pytest.approx(weights @ weights / 2 + C * loss, rel=1e-7)
-    assert model.objective_ == pytest.approx(dual, rel=1e-7)
+    assert_exact_hyperplane(model, X, y)
+
+
+@pytest.mark.parametrize("has_bias", [True, False])
+@pytest.mark.parametrize("C", [1e-4, 1, 30])
+@pytest.mark.parametrize(("shape", "distance"), [((5003, 1), 0.3), ((3000, 2), 9), ((2001, 7), 1)])
+@awkward_values
+def test_aggregation_is_exact_without_help(monkeypatch, change, shape, distance, C, has_bias):
+    monkeypatch.delattr(active_set, "solve")
+    monkeypatch.delattr(screening, "solve")
+    X, y = two_blobs(0, *shape, distance)
+    X = change(X)
+    for weights in (np.ones(len(y)), default_rng(0).lognormal(size=len(y)) * (0.1 + y)):
+        model = SVC(kernel="linear", C=C, fit_intercept=has_bias).fit(X, y, weights)
+        assert_exact_hyperplane(model, X, y, weights)
+
+
+def test_aggregation_cut_short_gives_way_to_the_interior_point_method(monkeypatch):
+    monkeypatch.setattr(aggregation, "_MOST_ROUNDS", 3)
+    X, y = two_blobs(0, 3000, 3, 1)
+    assert_exact_hyperplane(SVC(kernel="linear").fit(X, y), X, y)
 
 
 @pytest.mark.parametrize("steps_per_row", [0.3, 0.6, 0.9])
@@ -164,6 +192,7 @@ def test_an_active_set_cut_short_reports_its_true_objective(monkeypatch, steps_p
 @pytest.mark.parametrize("has_bias", [True, False])
 @pytest.mark.parametrize("rarity", [0, 1.5, 4])
 def test_screening_tall_data_changes_nothing(monkeypatch, has_bias, rarity):
+    monkeypatch.setattr(aggregation, "_MOST_COLUMNS", 0)
     X, y = two_classes(20_000, 4)
     y &= X[:, 0] + X[:, 3] > rarity - 1
     weights = default_rng(0).integers(1, 4, len(y))

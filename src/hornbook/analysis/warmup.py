@@ -123,7 +123,7 @@ def _neighbours() -> None:
 
 
 def _svms() -> None:
-    for X in [*_tables(_SMALL, _TALL, _WIDE), _sparse_table()]:
+    for X in [*_tables(_SMALL, _NARROW, _TALL, _WIDE), _sparse_table()]:
         _rehearse(hornbook.SVC(kernel="linear"), X)
     # At an extreme C the solver keeps to float64.
     for kernel, cost in product(("rbf", "poly"), (1.0, 1e-13)):

@@ -8,7 +8,8 @@ proved by its duality gap. The solvers are:
 kernel      small pairs, in batches     one pair at a time
 ==========  ==========================  =====================================================
 any         `small_pairs`, by `smo`     `decomposition`: `rounds` of `smo` on a `working_set`
-linear      `active_set`                `interior_point`, with `screening` if the data is tall;
+linear      `active_set`                `aggregation`, if the columns are very few;
+                                        `interior_point`, with `screening` if the data is tall;
                                         `coordinate_descent` if it is wide and sparse
 ==========  ==========================  =====================================================
 

@@ -1,6 +1,7 @@
 """The linear solver for small problems: the dual, exactly, by an active set method.
 
-The members are the rows on the edge of the margin; every other coefficient is at a bound.
+The members are rows on the edge of the margin; every other coefficient stands still, as a rule
+at a bound.
 A row that wants to leave its bound does so, while the members' coefficients change to
 keep them on the edge. The step ends when that row reaches the edge and joins them, or when a
 coefficient meets a bound. There are a few steps for each support vector, at about O(p²)
@@ -11,6 +12,8 @@ The moves open to the members alone are kept as a basis whose w parts are orthon
 direction is then the entering row's own move, less its projection on that basis.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +23,7 @@ from hornbook._runtime.arrays import Indices, Matrix, Vector, aligned_empty
 from hornbook._runtime.jit import jit
 from hornbook._runtime.simd import (
     LANES64,
+    absolute,
     bits,
     fma,
     greatest,
@@ -40,7 +44,8 @@ from hornbook.svm.smo import winner
 _MOST_CELLS = 32_000
 _WINDOW = 256
 _STEPS_PER_ROW = 20.0
-_VIOLATION = 1e-9
+VIOLATION = 1e-9
+_EITHER_WAY = 2.0
 
 
 class _Room(NamedTuple):
@@ -50,7 +55,7 @@ class _Room(NamedTuple):
     signs: Vector
     scores: Vector
     ways: Vector
-    """The way in which a row can leave its bound: ±1, or 0 for a member."""
+    """The way in which a row can leave its bound: ±1, `_EITHER_WAY`, or 0 for a member."""
     members: Indices
     moves: Matrix
     """The basis, then the step's direction. The last row holds w itself."""
@@ -65,28 +70,33 @@ def suits(n_rows: int, n_columns: int) -> bool:
 
 def solve(X: Matrix, cost: float, gap: float, results: Results, weights: Matrix) -> None:
     """Enter every pair in `results`, and its w in `weights`."""
-    n_rows, n_columns = results.pairs.most_rows, X.shape[1]
-    numbers, split = results.above(gap), n_columns + -n_columns % LANES64
-    most_members, length = min(n_rows, n_columns + 2), padded(n_rows, np.float64)
-    shape = most_members + 1, split + most_members + -most_members % LANES64
+    n_rows, n_columns, numbers = results.pairs.most_rows, X.shape[1], results.above(gap)
 
     def solve_some(part: slice) -> None:
-        lines = aligned_empty((n_columns + 3) * length, np.float64).reshape(-1, length)
-        moves = aligned_empty(shape[0] * shape[1], np.float64).reshape(shape)
-        members = np.empty(most_members, np.intp)
-        room = _Room(lines[3:], lines[0], lines[1], lines[2], members, moves, split)
         batch = results.batch(numbers[part], cost)
-        found = np.empty((len(batch.rows), n_columns))
-        _solve_batch(X, batch, room, min(_VIOLATION, gap / 100), _STEPS_PER_ROW, found)
+        found = np.zeros((len(batch.rows), n_columns))
+        improver(X, n_rows, gap)(batch, found)
         results.enter_batch(numbers[part], batch)
         weights[numbers[part]] = found
 
     parallel_map(solve_some, blocks(len(numbers), 10 * n_rows * (n_columns + 3)))
 
 
+def improver(X: Matrix, most_rows: int, gap: float) -> Callable[[Batch, Matrix], None]:
+    """Return a function that takes a batch's coefficients, and their w, to the optimum in place."""
+    n_columns, length = X.shape[1], padded(most_rows, np.float64)
+    split, most_members = n_columns + -n_columns % LANES64, min(most_rows, n_columns + 2)
+    shape = most_members + 1, split + most_members + -most_members % LANES64
+    lines = aligned_empty((n_columns + 3) * length, np.float64).reshape(-1, length)
+    moves = aligned_empty(shape[0] * shape[1], np.float64).reshape(shape)
+    members = np.empty(most_members, np.intp)
+    room = _Room(lines[3:], lines[0], lines[1], lines[2], members, moves, split)
+    return partial(_solve_batch, X, room, min(VIOLATION, gap / 100), _STEPS_PER_ROW)
+
+
 @jit(allocates=False)
 def _solve_batch(
-    X: Matrix, batch: Batch, room: _Room, violation: float, steps_per_row: float, weights: Matrix
+    X: Matrix, room: _Room, violation: float, steps_per_row: float, batch: Batch, weights: Matrix
 ) -> None:
     ways, members, moves, split = room.ways, room.members, room.moves, room.split
     # With a literal 0, Numba would compile each helper once more for it.
@@ -94,23 +104,23 @@ def _solve_batch(
     for index in range(len(batch.sizes)):
         problem, alphas = problem_in(batch, index), batch.coefficients[index]
         rows, signs, _, has_bias = problem
-        _load(room, X, problem)
+        _load(room, X, problem, alphas, weights[index])
         n_steps = n_moves = entering = zero
         # A row goes on entering while it only drives members out.
-        is_entering, slope, enough = False, 0.0, violation
+        is_entering, way, slope, enough = False, 0.0, 0.0, violation
         while True:
             if not is_entering:
                 # The last search must see all rows, since the proof needs their scores.
                 is_spent = n_steps > steps_per_row * len(rows)
-                entering, slope = _eager_row(
-                    room, has_bias, entering, np.inf if is_spent else enough
+                entering, way, slope = _eager_row(
+                    room, problem, entering, np.inf if is_spent else enough
                 )
                 if is_spent or not slope > violation:
                     break
                 enough = max(violation, slope / 2)
             # A bias fixes the coefficients' sum, so it takes one member more than there are moves.
             last, n_steps = n_moves + has_bias, n_steps + 1
-            members[last], way = entering, ways[entering]
+            members[last] = entering
             for column in range(X.shape[1], moves.shape[1]):
                 moves[n_moves, column] = 0
             for column in range(X.shape[1]):
@@ -140,14 +150,19 @@ def _solve_batch(
 
 
 @jit(inline=True)
-def _load(room: _Room, X: Matrix, problem: Problem) -> None:
-    size = len(problem.rows)
-    for row in range(len(room.ways)):
-        room.ways[row] = room.signs[row] = problem.signs[row] if row < size else 0.0
+def _load(room: _Room, X: Matrix, problem: Problem, alphas: Vector, weights: Vector) -> None:
+    """Take in a problem and its start, and turn β into α."""
+    rows, signs, costs, _ = problem
+    for row in range((len(rows) + STRIP64 - 1) & -STRIP64):
+        room.ways[row] = room.signs[row] = 0
         for column in range(X.shape[1]):
-            room.columns[column, row] = X[problem.rows[min(row, size - 1)], column]
+            room.columns[column, row] = X[rows[min(row, len(rows) - 1)], column]
+    for row in range(len(rows)):
+        alpha, sign = abs(alphas[row]), signs[row]
+        room.ways[row] = sign if alpha == 0 else -sign if alpha >= costs[row] else _EITHER_WAY
+        alphas[row], room.signs[row] = min(alpha, costs[row]), sign
     for column in range(room.moves.shape[1]):
-        room.moves[-1, column] = 0
+        room.moves[-1, column] = weights[column] if column < len(weights) else 0.0
     room.members[0] = 0
     room.ways[0] *= not problem.has_bias
 
@@ -173,31 +188,37 @@ def _certify(
 
 
 @jit(inline=True)
-def _eager_row(room: _Room, has_bias: bool, previous: int, enough: float) -> tuple[int, float]:
-    """Return a row along which the dual rises, and the slope, renewing scores on the way.
+def _eager_row(
+    room: _Room, problem: Problem, previous: int, enough: float
+) -> tuple[int, float, float]:
+    """Return a row, the way in which it makes the dual rise, and the slope. Renew the scores seen.
 
     The search goes round from the `previous` row, until it has seen `_WINDOW` rows and a slope
     above `enough`, or else all rows.
     """
     columns, signs, scores, ways, members, moves, _ = room
-    length, weights = len(scores), (len(moves) - 1) * moves.shape[1]
+    length, weights = len(problem.rows), (len(moves) - 1) * moves.shape[1]
     bias = signs[members[0]]
     for column in range(len(columns)):
         bias -= columns[column, members[0]] * moves[-1, column]
-    biases, at = spread(bias if has_bias else 0.0), (previous & -STRIP64) + STRIP64
+    bias = bias if problem.has_bias else 0.0
+    biases, at = spread(bias), (previous & -STRIP64) + STRIP64
     best = offsets = zeros = spread(0.0)
     for seen in range(0, length, STRIP64):
         if seen >= _WINDOW and bits(best > spread(enough)):
             break
         at, sums = at if at < length else 0, zeros
         for column in range(len(columns)):
-            cells = load_strip(columns, column * length + at)
+            cells = load_strip(columns, column * len(scores) + at)
             sums = fma(cells, spread_item(moves, weights + column), sums)
         store(scores, at, sums)
-        slopes = load_strip(ways, at) * (load_strip(signs, at) - sums - biases)
+        residuals = load_strip(signs, at) - sums - biases
+        open_ways = load_strip(ways, at)
+        slopes = where(open_ways == spread(_EITHER_WAY), absolute(residuals), open_ways * residuals)
         offsets = where(slopes > best, full_like(best, at), offsets)
         best, at = maximum(slopes, best), at + STRIP64
-    return winner(best, offsets), greatest(best)
+    row = winner(best, offsets)
+    return row, np.copysign(1.0, signs[row] - scores[row] - bias), greatest(best)
 
 
 @jit(inline=True)

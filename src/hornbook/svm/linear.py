@@ -1,10 +1,11 @@
 """The linear kernel: which solver suits which shape of data.
 
-Small pairs go to the active set method, or if they are few long rows, to SMO. Otherwise, with
-few columns it is the interior point method. With many, that method's Gram matrix is too dear,
-so sparse rows go to coordinate descent, and dense rows to the kernel solver. Those two slow
-down when the columns' scales differ widely. If they stop short, and the rows or the columns
-are few enough for a square matrix, the interior point method takes over.
+Small pairs go to the active set method, or if they are few long rows, to SMO. Longer pairs of
+very few columns are aggregated, and with more columns it is the interior point method. With
+many, that method's Gram matrix is too dear, so sparse rows go to coordinate descent, and dense
+rows to the kernel solver. Those two slow down when the columns' scales differ widely. If any
+method stops short, and the rows or the columns are few enough for a square matrix, the interior
+point method takes over.
 """
 
 from typing import Any
@@ -18,6 +19,7 @@ from hornbook._numerics.rows import LocalRows
 from hornbook._runtime.arrays import Array, Matrix, Vector, frozen
 from hornbook.svm import (
     active_set,
+    aggregation,
     coordinate_descent,
     decomposition,
     interior_point,
@@ -32,6 +34,8 @@ from hornbook.svm.problem import Problem, Solution, Stopping
 
 # For SMO on each small pair: a fair part of the interior point method's time.
 _SMALL_WORK = 2_000_000
+# Up to this, the active set method is quicker on the rows than on their means.
+_FEW_ROWS = 1000
 _FEW_COLUMNS = 300
 _LARGEST_SQUARE = 2048
 _MOST_KEPT_COLUMNS = 256
@@ -47,6 +51,11 @@ def solve(
     # A bias makes up for any shift, so rows are measured from a point among them.
     origin = _middle(X) if problem.has_bias else None
     n_rows, n_columns = X.shape
+    is_plain = not (sparse.issparse(X) or problem.is_hard or stopping.max_steps)
+    if is_plain and aggregation.suits(n_rows, n_columns):
+        found = aggregation.solve(X, origin, problem, stopping.gap)
+        if found.gap <= _accepted_gap(stopping):
+            return found
     is_tall = n_rows > 20 * n_columns and not sparse.issparse(X)
     is_narrow = is_tall or n_columns <= min(n_rows, _FEW_COLUMNS)
     # Where SMO comes first, compiling the design's kernels too would make a first fit slow.
@@ -79,10 +88,10 @@ def solve_small(
     by_active_set = active_set.suits(pairs.most_rows, n_columns)
     if not by_active_set and pairs.most_rows > small_pairs.MOST_ROWS:
         return
+    if pairs.most_rows > _FEW_ROWS and aggregation.suits(pairs.most_rows, n_columns):
+        return
     origin = middle(X, np.sign(pairs.weights)) if pairs.has_bias else np.zeros(n_columns)
-    moved = frozen(X - origin)
-    # People read a linear model's weights, so they get more digits than a prediction needs.
-    gap = min(stopping.gap, 1e-4) if stopping.thorough else stopping.gap
+    moved, gap = frozen(X - origin), _accepted_gap(stopping)
     if by_active_set:
         active_set.solve(moved, cost, gap, results, weights)
     else:
@@ -96,6 +105,11 @@ def solve_small(
     results.intercepts -= weights @ origin
 
 
+def _accepted_gap(stopping: Stopping) -> float:
+    # People read a linear model's weights, so they get more digits than a prediction needs.
+    return min(stopping.gap, 1e-4) if stopping.thorough else stopping.gap
+
+
 def _patience(X: Any) -> int:
     """Return the sweeps or SMO steps that take a fair part of the interior point method's time."""
     n_rows, side = X.shape[0], min(X.shape)
@@ -103,6 +117,8 @@ def _patience(X: Any) -> int:
 
 
 def _middle(X: Any) -> Vector:
+    if not sparse.issparse(X):
+        return middle(X)
     sample = X[:: max(1, X.shape[0] // 32)]
     block = LocalRows(sample, None, np.ones(sample.shape[0])).block(slice(None))
     return middle(block.X, block.weights)

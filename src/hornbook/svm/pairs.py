@@ -16,7 +16,7 @@ from hornbook._runtime.jit import jit
 from hornbook.svm.problem import Problem, Solution, Verdict
 
 _MOST_CLASSES = 1000
-_INTERCEPT, _SQUARED_NORM, _OBJECTIVE, _GAP, _STEPS = range(5)
+INTERCEPT, _SQUARED_NORM, _OBJECTIVE, _GAP, STEPS = range(5)
 
 
 class Pairs:
@@ -32,9 +32,10 @@ class Pairs:
             )
         self.weights = np.ones(len(self.codes)) if labelled.weights is None else labelled.weights
         counted = self.weights.nonzero()[0]
-        self.sizes = np.bincount(self.codes[counted], minlength=self.n_classes)
+        codes = self.codes.take(counted).astype(np.int16)  # NumPy sorts these by radix.
+        self.sizes = np.bincount(codes, minlength=self.n_classes)
         # The rows of class c are members[bounds[c]:bounds[c + 1]].
-        self.members = counted[np.argsort(self.codes[counted], kind="stable")]
+        self.members = counted.take(codes.argsort(kind="stable"))
         self.bounds = np.append(0, self.sizes.cumsum())
         self.firsts, self.seconds = _classes_of_pairs(self.n_classes)
         self.first_sign = -1.0 if self.n_classes == 2 else 1.0
@@ -50,14 +51,14 @@ class Pairs:
 
     def supporting(self, coefficients: Matrix) -> tuple[Indices, Indices]:
         """Return the rows that have any coefficient, class by class, and each class's count."""
-        support = self.members[np.take(coefficients.any(axis=0), self.members)]
+        support = self.members.compress(coefficients.any(axis=0).take(self.members))
         return support, np.bincount(self.codes[support], minlength=self.n_classes)
 
     def problem(self, pair: int, cost: float) -> Problem:
         """Return one pair's problem, with its rows in the table's order."""
         first, second = self.firsts[pair], self.seconds[pair]
         rows = np.sort(np.concatenate([self.rows_of(first), self.rows_of(second)]), kind="stable")
-        signs = np.where(self.codes[rows] == first, self.first_sign, -self.first_sign)
+        signs = (self.codes.take(rows) == first) * (2 * self.first_sign) - self.first_sign
         return Problem(rows, signs, cost * self.weights[rows], self.has_bias)
 
 
@@ -72,6 +73,13 @@ class Batch(NamedTuple):
     coefficients: Matrix
     """Zeros, for the solver to fill in."""
     summaries: Matrix
+
+    @classmethod
+    def of_one(cls, most_rows: int, has_bias: bool) -> "Batch":
+        """Return room for one problem, with no rows as yet."""
+        signs, costs, coefficients = np.empty((3, 1, most_rows))
+        rows, sizes = np.arange(most_rows)[None], np.zeros(1, np.intp)
+        return cls(rows, signs, costs, sizes, has_bias, coefficients, np.zeros((1, 5)))
 
 
 @jit(inline=True)
@@ -132,15 +140,15 @@ class Results:
 
     def _enter_coefficients(self, pair: int | Indices, rows: Indices, coefficients: Vector) -> None:
         first, second = self.pairs.firsts[pair], self.pairs.seconds[pair]
-        against = np.where(self.pairs.codes[rows] == first, second - 1, first)
+        against = first + (self.pairs.codes.take(rows) == first) * (second - 1 - first)
         self.coefficients[against, rows] = coefficients
 
 
 @jit(inline=True)
 def note(summary: Vector, verdict: Verdict, gap: float, n_steps: int) -> None:
     """Fill in a pair's row of `Results.summaries`."""
-    summary[_INTERCEPT], summary[_SQUARED_NORM] = verdict.bias, verdict.squared_norm
-    summary[_OBJECTIVE], summary[_GAP], summary[_STEPS] = verdict.objective, gap, n_steps
+    summary[INTERCEPT], summary[_SQUARED_NORM] = verdict.bias, verdict.squared_norm
+    summary[_OBJECTIVE], summary[_GAP], summary[STEPS] = verdict.objective, gap, n_steps
 
 
 @cache
