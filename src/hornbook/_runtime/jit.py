@@ -11,14 +11,15 @@ from numba.extending import overload as compiled_overload
 from numba.extending import register_jitable
 
 from hornbook._runtime.cache import cache_on_disk
-from hornbook._runtime.helpers import HelperCompiler
+from hornbook._runtime.pipelines import HelperCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _options(sums: bool) -> dict[str, Any]:
     # A flag left unstated would be inherited from whichever caller compiles first.
-    return {"fastmath": {"reassoc", "contract"} if sums else False, "error_model": "numpy"}
+    fastmath = {"reassoc", "contract"} if sums else False
+    return {"fastmath": fastmath, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def _helper_options(sums: bool, inline: bool) -> dict[str, Any]:
@@ -72,8 +73,8 @@ def jit(
         return partial(jit, sums=sums, helper=helper, inline=inline, allocates=allocates)
     if helper or inline:
         return register_jitable(**_helper_options(sums, inline))(function)
-    options = {"nogil": True, "no_cfunc_wrapper": True, "_nrt": allocates, **_options(sums)}
-    kernel = numba.njit(**options)(function)
+    options = {"nogil": True, "_nrt": allocates, **_options(sums)}
+    kernel = numba.njit(pipeline_class=KernelCompiler, **options)(function)
     cache_on_disk(kernel)
     kernel.compile = _without_collections()(kernel.compile)
     return kernel
