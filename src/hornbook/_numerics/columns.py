@@ -7,11 +7,12 @@ value, are marked `MISSING`. A threshold may go before any `NEW_VALUE` but the f
 
 Sorting integers is several times quicker than an argsort, so the row number takes the place
 of each value's lowest bits, and the few rows that those bits tell apart are put right after.
-A column of few values, such as an indicator or a rating, is sorted by counting, in O(n).
+The rows of the value that looks commonest, such as zero, need no sorting. A column of few
+values, such as an indicator or a rating, is sorted by counting, in O(n).
 """
 
 import math
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,13 +37,17 @@ TIE = 1e-12
 
 _SORT_COST = 12
 # Sorting takes scratch space of a few times its cells, which should stay small beside X.
-_SORTED_AT_ONCE = 1 << 13
+_SORTED_AT_ONCE = 1 << 14
 
 _FEW_VALUES = 100
 _SLOT_BITS = 10
 _LAST_SLOT = (1 << _SLOT_BITS) - 1
 _SLOT = np.dtype([("key", "f8"), ("count", "u4"), ("first", "u4")])
 """A value, how many rows have it, and where the first of them goes."""
+
+_LARGEST_KEY = (1 << 63) - 1
+_PLAN = np.dtype([("n_keys", "i8"), ("n_below", "i8")])
+"""How many of a column's rows are sorted by key, and how many of those precede the common value."""
 
 
 class Columns:
@@ -116,45 +121,43 @@ def binary_scale(values: Vector) -> float:
 
 
 def _sort(X: Array, entries: Entries) -> None:
-    values, is_left = np.array(X.T, np.float64, order="C"), np.empty(len(entries), np.bool_)
-    table, tickets = np.zeros(1 << _SLOT_BITS, _SLOT), np.empty(len(X), np.int64)
+    values = np.array(X.T, np.float64, order="C")
+    keys, plans = np.empty(values.shape, np.int64), np.zeros(len(values), _PLAN)
+    table = np.zeros(1 << _SLOT_BITS, _SLOT)
     used = np.empty(min(_FEW_VALUES, 2 + len(X) // 16), np.uint16)
-    n_left = _count_out(values, entries, is_left, table, tickets, used)
-    if n_left == len(entries):
-        _sort_by_keys(values, entries)
-    elif n_left:
-        rest = entries[is_left]
-        _sort_by_keys(values[is_left], rest)
-        entries[is_left] = rest
+    row_mask = (1 << len(X).bit_length()) - 1
+    _count_or_pack(values, entries, table, used, row_mask, keys, plans)
+    n_keys = plans["n_keys"]
+    for column in n_keys.nonzero()[0].tolist():
+        keys[column, : n_keys[column]].sort()
+    done = 0
+    while (done := _unpack(keys, plans, row_mask, values, entries, done)) < len(keys):
+        rows = np.sort(keys[done, : n_keys[done]] & row_mask)
+        keys[done, : len(rows)] = rows[values[done, rows].argsort(kind="stable")]
 
 
 @jit(allocates=False)
-def _count_out(
-    values: Matrix, entries: Entries, is_left: Mask, table: Array, tickets: Indices, used: Indices
-) -> int:
-    """Write the entries of the columns whose values fit in `used`; mark and count those left."""
-    n_left = 0
+def _count_or_pack(
+    values: Matrix,
+    entries: Entries,
+    table: Array,
+    used: Indices,
+    row_mask: int,
+    keys: Array,
+    plans: Array,
+) -> None:
+    """Write the entries of the columns whose values fit in `used`, and the keys of the others."""
     for column in range(len(values)):
-        n_used, is_left[column] = _tally(values[column], table, tickets, used)
-        n_left += is_left[column]
-        if not is_left[column]:
-            for slot in used[:n_used]:
-                first = 0
-                for other in used[:n_used]:
-                    first += table[other].count * (table[other].key < table[slot].key)
-                table[slot].first = first
-            entry = entries[column]
-            for row in range(len(tickets)):
-                place = table[tickets[row] & _LAST_SLOT].first + (tickets[row] >> _SLOT_BITS & ROW)
-                entry[place] = row
-            for slot in used[:n_used]:
-                first = table[slot].first
-                entry[first] |= NEW_VALUE
-                for place in range(first, len(tickets) if table[slot].key == np.inf else 0):
-                    entry[place] |= MISSING
+        n_used, are_many = _tally(values[column], table, keys[column], used)
+        if not are_many:
+            _count_out(table, used[:n_used], keys[column], entries[column])
+        common, most = 0.0, 0
         for slot in used[:n_used]:
+            if table[slot].count >= most and table[slot].key < np.inf:
+                common, most = table[slot].key, table[slot].count
             table[slot].count = 0
-    return n_left
+        if are_many:
+            _pack(values[column], common, row_mask, keys[column], entries[column], plans[column])
 
 
 @jit(inline=True)
@@ -179,37 +182,59 @@ def _tally(values: Vector, table: Array, tickets: Indices, used: Indices) -> tup
     return n_used, False
 
 
-def _sort_by_keys(values: Matrix, entries: Entries) -> None:
-    n_rows = values.shape[1]
-    # Floats that are not negative have the order of their bits, with NaN after infinity.
-    with np.errstate(over="ignore"):
-        keys = (values - np.fmin.reduce(values, axis=1, keepdims=True)).view(np.int64)
-    row_mask = (1 << n_rows.bit_length()) - 1
-    keys &= (1 << 63) - 1 - row_mask
-    keys |= np.arange(n_rows, dtype=np.int32)
-    keys.sort(axis=1)
-    done = 0
-    while done < len(keys):
-        done += _unpack(keys[done:], row_mask, values[done:], entries[done:])
-        if done < len(keys):
-            keys[done] = np.argsort(values[done], kind="stable")
+@jit(inline=True)
+def _count_out(table: Array, used: Indices, tickets: Indices, entries: Entries) -> None:
+    for slot in used:
+        first = 0
+        for other in used:
+            first += table[other].count * (table[other].key < table[slot].key)
+        table[slot].first = first
+    for row in range(len(tickets)):
+        entries[table[tickets[row] & _LAST_SLOT].first + (tickets[row] >> _SLOT_BITS & ROW)] = row
+    for slot in used:
+        first = table[slot].first
+        entries[first] |= NEW_VALUE
+        for place in range(first, len(tickets) if table[slot].key == np.inf else 0):
+            entries[place] |= MISSING
+
+
+@jit(inline=True)
+def _pack(
+    values: Vector, common: float, row_mask: int, keys: Indices, entries: Entries, plan: Any
+) -> None:
+    """Write the entries of the rows that have the `common` value, and keys for the rest."""
+    n_keys = n_below = 0
+    for row in range(len(values)):
+        gap = values[row] - common
+        pattern = np.float64(gap).view(np.int64) if gap == gap else _LARGEST_KEY
+        # Negative floats sort backwards as integers.
+        keys[np.uint64(n_keys)] = (pattern ^ (pattern >> 63 & _LARGEST_KEY)) & ~row_mask | row
+        n_keys, n_below = n_keys + (gap != 0), n_below + (gap < 0)
+    plan.n_keys, plan.n_below = n_keys, n_below
+    row, place = 0, n_below
+    while place < n_below + len(values) - n_keys:
+        entries[place & ROW] = row
+        row, place = row + 1, place + (values[row & ROW] == common)
+    entries[n_below] |= NEW_VALUE
 
 
 @jit(allocates=False)
-def _unpack(keys: Array, row_mask: int, values: Matrix, entries: Entries) -> int:
+def _unpack(
+    keys: Array, plans: Array, row_mask: int, values: Matrix, entries: Entries, first: int
+) -> int:
     """Turn sorted keys into entries, up to the first column that is too far out of order."""
-    n_columns, n_rows = keys.shape
-    for column in range(n_columns):
+    for column in range(first, len(keys)):
         key, value, entry = keys[column], values[column], entries[column]
-        n_present = n_rows
+        n_keys, n_below = plans[column].n_keys, plans[column].n_below
+        n_present, n_common = n_keys, len(value) - n_keys
         while n_present and math.isnan(value[key[n_present - 1] & row_mask]):
             n_present -= 1
-        moves_left = 8 * n_rows
+        moves_left = 8 * n_keys
         for position in range(1, n_present):
             at, moving = position, key[position]
             while (
                 at > 0
-                and key[at - 1] ^ moving <= row_mask
+                and (key[at - 1] ^ moving) & ~row_mask == 0
                 and value[key[at - 1] & row_mask] > value[moving & row_mask]
             ):
                 key[at - 1], key[at] = moving, key[at - 1]
@@ -217,15 +242,15 @@ def _unpack(keys: Array, row_mask: int, values: Matrix, entries: Entries) -> int
             moves_left -= position - at
             if moves_left < 0:
                 return column
-        previous = key[0]
-        for position in range(n_rows):
+        previous = key[0] ^ (row_mask + 1)
+        for position in range(n_keys):
             row = key[position] & row_mask
+            place = (position if position < n_below else position + n_common) & ROW
             if position >= n_present:
-                entry[position] = row | MISSING | (NEW_VALUE if position == n_present else 0)
-            elif key[position] ^ previous > row_mask or value[row] != value[previous & row_mask]:
-                entry[position] = row | NEW_VALUE
+                entry[place] = row | MISSING | (NEW_VALUE if position == n_present else 0)
+            elif (key[position] ^ previous) & ~row_mask or value[row] != value[previous & row_mask]:
+                entry[place] = row | NEW_VALUE
             else:
-                entry[position] = row
+                entry[place] = row
             previous = key[position]
-        entry[0] |= NEW_VALUE
-    return n_columns
+    return len(keys)
