@@ -115,6 +115,17 @@ def test_stored_numbers_keep_their_digits_beside_text(tmp_path):
     assert table.column("x").values.tolist() == [1 / 3, 1e-12, 1.234, 2.5, 1234.5]
 
 
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_a_stored_number_with_three_decimals_keeps_its_value_and_spelling(tmp_path, decimal):
+    rows = [["y", "size", "price", 1.375], *[[1.125, 1.125, 1.125, 1], [2, "big", 950, 2]] * 3]
+    path = write_workbook(tmp_path / "a.xlsx", data=rows)
+    table = read_table(path, ReadOptions(decimal=decimal, header=True), target="y")
+    assert table.names[-1] == "1.375"
+    assert table.column("y").as_category().levels == ("1.125", "2")
+    assert table.column("size").levels == ("1.125", "big")
+    assert table.column("price").values.tolist() == [1.125, 950] * 3
+
+
 def test_sheets(tmp_path):
     data = [["Report"], [], [None, "x", "y"], *([None, row % 7, row % 3] for row in range(30))]
     path = write_workbook(tmp_path / "a.xlsx", Notes=[["Read me"]], Data=data, More=[["z"], [1]])
