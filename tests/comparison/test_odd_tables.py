@@ -5,7 +5,10 @@ import pandas as pd
 import pytest
 from numpy.random import default_rng
 
+from benchmarks import verdicts
 from hornbook import InputError, ReadOptions, compare
+from hornbook.analysis.comparison.folds import Plan, Split
+from hornbook.analysis.comparison.ordering import orders_rows
 from tests.comparison.test_compare import QUICK, codes, table
 
 
@@ -34,6 +37,44 @@ def test_a_blind_guess_that_is_far_off_in_some_periods_does_not_hide_a_signal(me
     result = compare(frame[["day", "a", "y"]], "y", time="day", metric=metric, learners="linear")
     assert result.verdict == "clear_winner"
     assert 0 < result["baseline"].gap.low < result["baseline"].gap.value
+
+
+def test_a_signal_that_hardly_moves_the_accuracy_is_found():
+    random = default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(1000, 4)))
+    result = compare(frame.assign(y=0.6 * frame[0] + random.normal(size=1000) > 1.3), "y")
+    assert result.to_dict()["metric"] == "accuracy"
+    assert result["baseline"].is_tied
+    assert result.verdict == "too_close"
+    assert "ranks the rows" in result.explanation
+
+
+@pytest.mark.parametrize("design", [(300, 2, {"group": "site"}), (300, 2, {"time": "day"})])
+def test_a_signal_is_found_with_few_groups_or_periods_and_noise_is_not(design):
+    def claims(signal):
+        tables = (verdicts.table(seed, *design, signal) for seed in range(6))
+        results = (compare(one, "y", learners="logistic", **design[2]) for one in tables)
+        return sum(result.verdict != "no_signal" for result in results)
+
+    assert (claims(0.0), claims(0.7)) == (0, 6)
+
+
+def test_a_regression_that_ranks_the_rows_but_misses_their_level_is_not_advised():
+    frame, amount = table(700, signal=0)
+    day = np.arange(700)
+    frame = frame.assign(day=day, a=frame.a + 6 * (day // 100 == 6), y=frame.a + 0.1 * amount)
+    result = compare(frame[["day", "a", "y"]], "y", time="day", learners="linear")
+    assert result.verdict == "no_signal"
+    assert "the rows can be ranked" in result.explanation
+
+
+@pytest.mark.parametrize("n_groups", [10, 40])
+def test_two_groups_in_a_fold_can_be_in_order_by_chance(n_groups):
+    y = np.arange(1000) % n_groups
+    units, parts = y, (y % 5)[None]
+    folds = [Split(0, tuple({*range(5)} - {part}), (part,)) for part in range(5)]
+    plan = Plan(parts, [], folds, units, y, "")
+    assert orders_rows(y[None], y, plan, 7) == (n_groups > 10)
 
 
 @pytest.mark.parametrize("metric", ["auc", "balanced_accuracy"])

@@ -52,7 +52,7 @@ def write_report(
     refuse_to_overwrite(path, force)
     problem, chosen = comparison.workshop.problem, comparison[comparison.chosen]
     assert chosen.evaluation is not None
-    outputs = chosen.evaluation.outputs
+    outputs = chosen.evaluation.outputs[0]
     tested = np.flatnonzero(~np.isnan(outputs.reshape(len(outputs), -1)[:, 0]))
     costs = importances(comparison)
     name = None if source is None else Path(source).name

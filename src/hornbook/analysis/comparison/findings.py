@@ -12,7 +12,7 @@ from hornbook._runtime.threads import parallel_map
 from hornbook._text import counted, listed
 from hornbook.analysis.comparison.folds import Plan
 from hornbook.analysis.comparison.learners import Axis
-from hornbook.analysis.comparison.metrics import tuning_metric
+from hornbook.analysis.comparison.metrics import ranks, tuning_metric
 from hornbook.analysis.comparison.nested import Evaluation
 from hornbook.analysis.comparison.problem import Problem, case_columns, row_identities
 from hornbook.tables import Column
@@ -98,7 +98,7 @@ def _suspects(problem: Problem, rows: Indices) -> list[str]:
     if problem.labels:
         targets, by_chance = y[None], len(y) - np.square(np.bincount(y)).sum() / len(y)
     else:
-        targets = np.array([y, _ranks(y)])
+        targets = np.array([y, ranks(y)])
         by_chance = 2 * len(y) * targets.var(axis=1)
 
     def is_suspect(name: str) -> bool:
@@ -130,14 +130,8 @@ def _error_removed(column: Column, rows: Indices, half: Mask, problem: Problem) 
     if np.ptp(y) == 0:
         return 0.0
     # A tree follows a line only roughly, and a long tail not at all.
-    lines = [] if column.kind == "category" else [(x[:, 0], y), (_ranks(x[:, 0]), _ranks(y))]
+    lines = [] if column.kind == "category" else [(x[:, 0], y), (ranks(x[:, 0]), ranks(y))]
     return max(1 - np.square(y - predicted).mean() / y.var(), 0, *(_on_line(*xy) for xy in lines))
-
-
-def _ranks(values: Vector) -> Vector:
-    ordered = np.sort(values)
-    ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, side="right")
-    return np.where(np.isnan(values), np.nan, ranks)
 
 
 def _on_line(x: Vector, y: Vector) -> float:

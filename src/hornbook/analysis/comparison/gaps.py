@@ -37,19 +37,24 @@ class Gap(NamedTuple):
         return self.low > 0
 
 
+def risk_of_each(n_intervals: int) -> float:
+    """Return the chance of passing one end of one interval that lets them all hold together."""
+    return (1 - CONFIDENCE) / (2 * n_intervals)
+
+
 def paired_gap(
     best: Matrix, other: Matrix, y: Array, plan: Plan, metric: Metric, n_gaps: int
 ) -> Gap:
     """Return the gap between two learners' contributions, as one of `n_gaps` intervals."""
     differences = metric.sign * (best - other)
-    gap, risk = float(np.nanmean(differences)), (1 - CONFIDENCE) / (2 * n_gaps)
+    gap, risk = float(np.nanmean(differences)), risk_of_each(n_gaps)
 
     # Two learners may agree on all n cases seen, and still differ on a share -ln(risk)/n of
     # new ones: the rule of three.
     cases = _cases(y, plan, _scored(differences))
     unseen = -np.log(risk) / len(cases)
     effect = max(metric.row_effect(float(np.nanmean(best)), cases), np.finfo(float).eps)
-    reach = float(max(_reach(differences, plan, risk), unseen * effect))
+    reach = float(max(interval_reach(differences, plan, risk), unseen * effect))
     low = gap - reach
 
     if low <= 0 and metric.task == "regression":
@@ -57,7 +62,7 @@ def paired_gap(
         small, large = (float(np.nanmean(values)) for values in losses)
         if large > _TELLING_RATIO * small > 0:
             # To first order, these differences are the rows' shares of the ratio's logarithm.
-            doubt = max(_reach(losses[1] / large - losses[0] / small, plan, risk), unseen)
+            doubt = max(interval_reach(losses[1] / large - losses[0] / small, plan, risk), unseen)
             if (least := large * math.exp(-doubt) - small) > 0:
                 low = least
     return Gap(gap, low, gap + reach)
@@ -74,7 +79,7 @@ def _cases(y: Array, plan: Plan, scored: Mask) -> Array:
     return targets[first] if np.array_equal(targets[first][unit], targets) else targets
 
 
-def _reach(differences: Matrix, plan: Plan, risk: float) -> float:
+def interval_reach(differences: Matrix, plan: Plan, risk: float) -> float:
     """Return half the width of the interval about the differences' mean."""
     mean = np.nanmean(differences)
     fold_means, within, overlaps = [], [], []
@@ -87,7 +92,12 @@ def _reach(differences: Matrix, plan: Plan, risk: float) -> float:
             within.append(np.square(by_unit).sum() / len(rows) ** 2)
             overlaps.append(len(rows) / len(plan.rows(fold.repeat, fold.train)))
 
-    n_units = len(np.unique(plan.units[_scored(differences)]))
     between = np.var(fold_means, ddof=1) if len(fold_means) > 1 else 0.0
     variance = max(between, np.mean(within)) * (1 / len(fold_means) + np.mean(overlaps))
-    return float(-stdtrit(max(1, n_units - 1), risk) * np.sqrt(variance))
+    return critical_value(differences, plan, risk) * math.sqrt(variance)
+
+
+def critical_value(differences: Matrix, plan: Plan, risk: float) -> float:
+    """Return the number of standard errors that chance exceeds with this risk."""
+    n_units = len(np.unique(plan.units[_scored(differences)]))
+    return float(-stdtrit(max(1, n_units - 1), risk))

@@ -132,6 +132,13 @@ METRICS = {
 }
 
 
+def ranks(values: Array) -> Vector:
+    """Return ranks from 0 to twice the length. Equal values share one, and NaN has none."""
+    ordered = np.sort(values)
+    doubled = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, side="right")
+    return np.where(np.isnan(values), np.nan, doubled)
+
+
 def tuning_metric(metric: Metric) -> Metric:
     """Return the metric that ranks settings. R² is erratic on a few rows; RMSE ranks alike."""
     return METRICS["rmse"] if metric.name == "r2" else metric

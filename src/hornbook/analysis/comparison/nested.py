@@ -45,7 +45,7 @@ class Evaluation:
     contributions: Matrix
     """To the metric, for each repeat and row; NaN for a row that was not scored."""
     outputs: Array
-    """Out of fold, in the first repeat; NaN for a row that was never held out."""
+    """Out of fold, for each repeat; NaN for a row that was never held out."""
     settings: Sequence[Setting] = ()
     tuning_scores: Matrix | None = None
     """For each inner check, each setting's score."""
@@ -142,4 +142,4 @@ def _assemble(workshop: Workshop, by_fold: list[Array]) -> tuple[Matrix, Array]:
         for parts in zip(tested) if metric.by_fold else [tested]:
             rows = plan.rows(repeat, parts)
             contributions[repeat, rows] = metric.contributions(y[rows], outputs[repeat, rows])
-    return contributions, outputs[0].copy()
+    return contributions, outputs

@@ -181,7 +181,7 @@ class _Run:
 
         simplest_first = [baseline, *(entries[learner.name] for learner in learners)]
         ranked = rank(simplest_first, workshop)
-        verdict, chosen, explanation = decide(simplest_first, ranked, findings, len(problem.y))
+        verdict, chosen, explanation = decide(simplest_first, ranked, findings, workshop)
         for entry in dict.fromkeys([chosen, ranked[0]]):
             if entry.learner and entry.evaluation and verdict != "no_signal":
                 grid = entry.learner.grid(scales)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from hornbook._text import counted, listed
 from hornbook.analysis.comparison.findings import Finding
 from hornbook.analysis.comparison.gaps import CONFIDENCE, paired_gap
+from hornbook.analysis.comparison.ordering import orders_rows
 from hornbook.analysis.comparison.results import BASELINE, Entry, Verdict
 from hornbook.analysis.comparison.workshop import Workshop
 from hornbook.tables.table import rounded_text
@@ -27,7 +28,7 @@ def decide(
     simplest_first: Sequence[Entry],
     ranked: Sequence[Entry],
     findings: Sequence[Finding],
-    n_rows: int,
+    workshop: Workshop,
 ) -> tuple[Verdict, Entry, str]:
     """Return the verdict, the learner to use, and the reason in words."""
     baseline = next(entry for entry in ranked if entry.name == BASELINE)
@@ -40,9 +41,10 @@ def decide(
         cause = "many rows are copies" if column is None else f"{column!r} gives away the target"
         return "suspicious", chosen, f"Do not trust these scores yet: {cause}."
     if baseline.is_tied:
-        evidence = f"on {counted(n_rows, 'row')}, no learner is clearly better than a blind guess"
-        advice = f"Do not rely on the model ({chosen.title})."
-        return "no_signal", chosen, f"No signal: {evidence}. {advice}"
+        # Good probabilities may change no predicted class, but a regression has only its errors.
+        usable = dict.fromkeys([*sound, *tied] if workshop.problem.labels else sound)
+        n_learners = sum(entry.evaluation is not None for entry in ranked) - 1
+        return _without_a_clear_lead(list(usable), chosen, n_learners, workshop)
     if len(sound) > 1:
         reason = (
             f"It is too close to call against {_titles(sound[1:], ranked)}, and is the simplest"
@@ -61,6 +63,31 @@ def decide(
         f"Use {chosen.title}, the clear winner{among}: it leads {runner_up.title} by {value} "
         f"({CONFIDENCE:.0%} interval {low} to {high}).",
     )
+
+
+def _without_a_clear_lead(
+    usable: Sequence[Entry], chosen: Entry, n_learners: int, workshop: Workshop
+) -> tuple[Verdict, Entry, str]:
+    """Decide where the metric cannot tell the best from a blind guess."""
+    problem = workshop.problem
+
+    def shows_signal(entry: Entry) -> bool:
+        assert entry.evaluation is not None
+        return orders_rows(entry.evaluation.outputs, problem.y, workshop.plan, n_learners)
+
+    if entry := next(filter(shows_signal, usable), None):
+        doubt = f"in {problem.metric.name} it is too close to call against a blind guess"
+        reason = f"It ranks the rows clearly better than chance, though {doubt}"
+        return "too_close", entry, f"Use {entry.title}. {reason}."
+    if chosen not in usable and shows_signal(chosen):
+        evidence = (
+            "the rows can be ranked, but no learner's errors are smaller than a blind guess's"
+        )
+        words = f"No usable signal: {evidence}"
+    else:
+        evidence = "no learner is clearly better than a blind guess"
+        words = f"No signal: on {counted(len(problem.y), 'row')}, {evidence}"
+    return "no_signal", chosen, f"{words}. Do not rely on the model ({chosen.title})."
 
 
 def _behind(entry: Entry) -> float:
