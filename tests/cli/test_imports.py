@@ -3,7 +3,8 @@ from tests.support import PENGUINS, run_python
 COMMAND = """
 import atexit, sys
 from hornbook.cli import main
-atexit.register(lambda: print(sorted({"pandas", "scipy.stats"} & set(sys.modules))))
+unused = {"pandas", "scipy.stats", "numpy.f2py", "numpy.testing"}
+atexit.register(lambda: print(sorted(unused & set(sys.modules))))
 main()
 """
 LATER_USES = """
@@ -14,14 +15,16 @@ assert not {"pandas", "scipy.stats", "scipy.special"} & set(sys.modules)
 
 from sklearn.linear_model import LogisticRegression
 from sklearn.impute import SimpleImputer
-import pandas
+import numpy, pandas
+numpy.testing.assert_equal(numpy.polynomial.Polynomial([1, 2])(3), 7)
+assert numpy.testing is sys.modules["numpy.testing"]
 frame = pandas.DataFrame({"x": [0.0, 0.0, None, 5.0]})
 X = SimpleImputer(strategy="most_frequent").fit_transform(frame)
 print(X.ravel().tolist(), LogisticRegression().fit(X, [0, 0, 0, 1]).predict_proba(X).argmax(axis=1))
 """
 
 
-def test_a_whole_run_loads_neither_pandas_nor_scipys_statistics(tmp_path):
+def test_a_whole_run_loads_nothing_that_was_put_off(tmp_path):
     options = ["--target", "species", "--learners", "naive_bayes", "--output", tmp_path]
     done = run_python("-c", COMMAND, "compare", PENGUINS, *options)
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "[]")

@@ -22,6 +22,9 @@ _LAYERS_WITHOUT_KERNELS = {"cli", "report", "plots", "analysis", "modelfile", "t
 def cache_on_disk(kernel: Any) -> None:
     """Keep a kernel's compiled code for later processes, if Numba finds a writable folder."""
     kernel.py_func.__qualname__ += f"_{_sources_hash()}"
+    # Before a mere load, Numba would search every installed package for extensions, and import
+    # them. No kernel uses one, and the compiler makes that search too.
+    kernel._compilation_chain_init_hook = lambda: None
     with suppress(RuntimeError):
         kernel._cache = _KernelCache(kernel.py_func)
 

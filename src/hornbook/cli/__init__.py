@@ -6,21 +6,37 @@ A command imports what it needs in its own body, so that `--help` loads nothing 
 import atexit
 import gc
 import sys
+from typing import Any
 
-import typer
+import click
 
 from hornbook.cli import cluster, compare, learners, predict, sequence, warmup
 from hornbook.cli.imports import importing_lightly
 from hornbook.errors import InputError
 from hornbook.report.console import complain
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
 )
+@click.version_option(package_name="hornbook", message="hornbook %(version)s")
+def app() -> None:
+    """Run the classical machine-learning algorithms on your tables, exactly and fast."""
+
+
 for command in (
     compare.compare,
     predict.predict,
@@ -30,23 +46,6 @@ for command in (
     warmup.warmup,
 ):
     app.command(short_help=command.__doc__)(importing_lightly(command))
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"hornbook {version('hornbook')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _hornbook(
-    version: bool = typer.Option(
-        False, "--version", callback=_show_version, is_eager=True, help="Show the version."
-    ),
-) -> None:
-    """Run the classical machine-learning algorithms on your tables, exactly and fast."""
 
 
 def main() -> None:

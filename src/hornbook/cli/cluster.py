@@ -1,9 +1,9 @@
 """`hornbook cluster`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
+from click import Choice, option
 
 from hornbook.cli import options
 from hornbook.cli.folder import (
@@ -27,39 +27,32 @@ ROWS = "clusters.csv"
 MOST_CLUSTERS, MOST_TRIED = 1000, 200
 
 
+@options.table
+@options.whole(
+    "--k", least=1, most=MOST_CLUSTERS, help="How many clusters. [default: by the evidence]"
+)
+@option(
+    "--method",
+    type=Choice(["kmeans", "kmedians", "ward", "single", "complete", "average"]),
+    default="kmeans",
+    help="Around centres, or by one of four linkages.",
+)
+@options.whole("--max-k", least=2, most=MOST_TRIED, help="The largest k to try.")
+@options.columns
+@option("--scale/--no-scale", default=True, help="Give each column of numbers the same spread.")
+@options.seed
+@options.jobs
+@options.outputs
 @reads_table
 def cluster(
-    file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, xlsx or Parquet.")],
-    k: Annotated[
-        int | None,
-        Option(
-            "--k",
-            min=1,
-            max=MOST_CLUSTERS,
-            metavar="N",
-            help="How many clusters. [default: by the evidence]",
-        ),
-    ] = None,
-    method: Annotated[
-        Literal["kmeans", "kmedians", "ward", "single", "complete", "average"],
-        Option(help="Around centres, or by one of four linkages."),
-    ] = "kmeans",
-    max_k: Annotated[
-        int | None, Option(min=2, max=MOST_TRIED, metavar="N", help="The largest k to try.")
-    ] = None,
-    drop: options.Drop = None,
-    keep: options.Keep = None,
-    scale: Annotated[
-        bool, Option("--scale/--no-scale", help="Give each column of numbers the same spread.")
-    ] = True,
-    seed: options.Seed = 0,
-    jobs: options.Jobs = None,
-    as_json: options.Json = False,
-    output: options.Output = None,
-    force: options.Force = False,
-    report: options.Report = True,
-    *,
+    file: Path,
+    k: int | None,
+    as_json: bool,
+    output: Path | None,
+    force: bool,
+    report: bool,
     reading: "ReadOptions",
+    **settings: Any,
 ) -> None:
     """Find groups of like rows, say how many there are, and describe them."""
     check_folder(output, [ROWS, MODEL, RESULTS, REPORT], force)
@@ -71,19 +64,7 @@ def cluster(
     from hornbook.report.clustering_text import print_clustering
 
     with showing_progress() as progress:
-        clustering = cluster_table(
-            file,
-            k,
-            method=method,
-            max_k=max_k,
-            drop=drop or (),
-            keep=keep or (),
-            scale=scale,
-            seed=seed,
-            n_jobs=jobs,
-            reading=reading,
-            progress=progress,
-        )
+        clustering = cluster_table(file, k, **settings, reading=reading, progress=progress)
         progress("Writing the rows")
         folder = make_folder(output, file)
         write_rows(file, reading, folder / ROWS, force, {"cluster": clustering.labels + 1})

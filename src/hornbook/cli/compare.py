@@ -1,12 +1,12 @@
 """`hornbook compare`."""
 
 import json
+import math
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Any
 
-import typer
-from typer import Argument, Option
+from click import Choice, FloatRange, option
 
 from hornbook.cli import options
 from hornbook.cli.folder import (
@@ -23,94 +23,67 @@ from hornbook.cli.folder import (
 from hornbook.cli.head_start import compiling_ahead
 from hornbook.cli.progress import showing_progress
 from hornbook.cli.reading import flags_for_layout, reads_table
+from hornbook.errors import InputError
 from hornbook.report.console import say_command, tell
 
 if TYPE_CHECKING:
     from hornbook.analysis.comparison import Comparison
     from hornbook.tables import ReadOptions
 
-_INTERRUPTED = 130
 
-
+@options.table
+@option("--target", required=True, metavar="COLUMN", help="The column to predict.")
+@option(
+    "--task",
+    type=Choice(["classification", "regression"]),
+    help="By default, inferred from the target.",
+)
+@option(
+    "--metric",
+    metavar="NAME",
+    help="accuracy, balanced_accuracy, f1, auc, log_loss; r2, rmse, mae.",
+)
+@option("--learners", multiple=True, metavar="NAMES", help="Try only these, joined by commas.")
+@options.columns
+@option("--group", metavar="COLUMN", help="Keep the rows of each group in one fold.")
+@option("--time", metavar="COLUMN", help="Learn from earlier rows, test on later ones.")
+@options.flag("--drop-duplicates", help="Leave out rows that repeat an earlier row.")
+@options.whole("--drop-rare", least=0, default=0, help="Leave out classes of fewer than N rows.")
+@options.flag("--wide", help="Tune over wider grids.")
+@options.seed
+@option(
+    "--time-limit",
+    type=FloatRange(0),
+    metavar="SECONDS",
+    help="Stop then, and keep what has finished.",
+)
+@options.jobs
+@option("--scheduler", metavar="ADDRESS", help="Spread the fits over a Dask cluster.")
+@options.outputs
+@options.flag("--show-rows", help="List the worst-predicted rows in the report.")
 @reads_table
 def compare(
-    file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, xlsx or Parquet.")],
-    target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
-    task: Annotated[
-        Literal["classification", "regression"] | None,
-        Option(help="By default, inferred from the target."),
-    ] = None,
-    metric: Annotated[
-        str | None,
-        Option(
-            metavar="NAME", help="accuracy, balanced_accuracy, f1, auc, log_loss; r2, rmse, mae."
-        ),
-    ] = None,
-    learners: Annotated[
-        list[str] | None, Option(metavar="NAMES", help="Try only these, joined by commas.")
-    ] = None,
-    drop: options.Drop = None,
-    keep: options.Keep = None,
-    group: Annotated[
-        str | None, Option(metavar="COLUMN", help="Keep the rows of each group in one fold.")
-    ] = None,
-    time: Annotated[
-        str | None, Option(metavar="COLUMN", help="Learn from earlier rows, test on later ones.")
-    ] = None,
-    drop_duplicates: Annotated[
-        bool, Option("--drop-duplicates", help="Leave out rows that repeat an earlier row.")
-    ] = False,
-    drop_rare: Annotated[
-        int, Option(min=0, metavar="N", help="Leave out classes of fewer than N rows.")
-    ] = 0,
-    wide: Annotated[bool, Option("--wide", help="Tune over wider grids.")] = False,
-    seed: options.Seed = 0,
-    time_limit: Annotated[
-        float | None,
-        Option(min=0, metavar="SECONDS", help="Stop then, and keep what has finished."),
-    ] = None,
-    jobs: options.Jobs = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Spread the fits over a Dask cluster.")
-    ] = None,
-    as_json: options.Json = False,
-    output: options.Output = None,
-    force: options.Force = False,
-    report: options.Report = True,
-    show_rows: Annotated[
-        bool, Option("--show-rows", help="List the worst-predicted rows in the report.")
-    ] = False,
-    *,
+    file: Path,
+    as_json: bool,
+    output: Path | None,
+    force: bool,
+    report: bool,
+    show_rows: bool,
     reading: "ReadOptions",
+    **settings: Any,
 ) -> None:
     """Tune and cross-validate the learners, say which to use, and save it."""
+    if math.isnan(settings["time_limit"] or 0):
+        raise InputError("--time-limit takes a number of seconds, not nan.")
     # An old report must not be left beside a new model, even when no new one is written.
     check_folder(output, [MODEL, RESULTS, REPORT], force)
 
     import hornbook
     from hornbook.report.comparison_text import print_comparison
 
-    with showing_progress() as progress, compiling_ahead(1 if learners or scheduler else jobs):
-        comparison = hornbook.compare(
-            file,
-            target,
-            task=task,
-            metric=metric,
-            learners=learners or (),
-            drop=drop or (),
-            keep=keep or (),
-            group=group,
-            time=time,
-            drop_duplicates=drop_duplicates,
-            drop_rare=drop_rare,
-            wide=wide,
-            seed=seed,
-            time_limit=time_limit,
-            n_jobs=jobs,
-            scheduler=scheduler,
-            reading=reading,
-            progress=progress,
-        )
+    n_jobs = 1 if settings["learners"] or settings["scheduler"] else settings["n_jobs"]
+    with showing_progress() as progress, compiling_ahead(n_jobs):
+        comparison = hornbook.compare(file, **settings, reading=reading, progress=progress)
         saved = None
         try:
             progress(f"Fitting {comparison[comparison.chosen].title} to all the rows")
@@ -135,7 +108,7 @@ def compare(
         elif saved:
             say_what_is_next(saved, file, flags=flags_for_layout(reading))
     if comparison.interrupted:
-        raise typer.Exit(_INTERRUPTED)
+        raise KeyboardInterrupt
 
 
 def _say_how_to_fix(comparison: "Comparison", saved: Saved, overwriting: bool) -> None:

@@ -1,7 +1,8 @@
 """Imports scikit-learn, NumPy and SciPy in a third of the usual time.
 
 scikit-learn loads SciPy's statistics, its special functions and pandas for code that no command
-runs. While it is imported, each of those has a stand-in, which loads the real one at first use.
+runs, and SciPy loads every part of NumPy. While it is imported, each of those has a stand-in,
+which loads the real one at first use.
 """
 
 import gc
@@ -15,14 +16,28 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-_SELDOM_USED = ("scipy.stats", "scipy.special", "pandas")
+_SELDOM_USED = (
+    *("scipy.stats", "scipy.special", "pandas"),
+    *("numpy.f2py", "numpy.testing", "numpy.polynomial"),
+)
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
 
 class _StandIn(ModuleType):
+    def _places(self) -> list[tuple[dict[str, Any], str]]:
+        """Return where an import would put the real module."""
+        package, _, name = self.__name__.rpartition(".")
+        in_package = [(vars(import_module(package)), name)] if package else []
+        return [(sys.modules, self.__name__), *in_package]
+
+    def step_in(self) -> None:
+        for namespace, name in self._places():
+            namespace[name] = self
+
     def withdraw(self) -> None:
-        if sys.modules.get(self.__name__) is self:
-            del sys.modules[self.__name__]
+        for namespace, name in self._places():
+            if namespace.get(name) is self:
+                del namespace[name]
 
     def __getattr__(self, name: str) -> Any:
         self.withdraw()
@@ -42,7 +57,8 @@ def import_sklearn() -> None:
         ending.callback(gc.freeze)
         for name in _SELDOM_USED:
             if name not in sys.modules and find_spec(name):
-                stand_in = sys.modules[name] = _StandIn(name)
+                stand_in = _StandIn(name)
+                stand_in.step_in()
                 ending.callback(stand_in.withdraw)
         import_module("sklearn")
 

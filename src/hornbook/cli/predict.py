@@ -1,12 +1,12 @@
 """`hornbook predict`: apply a saved model to a file."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from typer import Argument, Option
+from click import argument, option
 
+from hornbook.cli import options
 from hornbook.cli.folder import MODEL
-from hornbook.cli.options import Force, Jobs
 from hornbook.cli.reading import reads_table
 from hornbook.errors import InputError
 
@@ -14,16 +14,18 @@ if TYPE_CHECKING:
     from hornbook.tables import ReadOptions
 
 
+@argument("model", type=Path, help="A model.hornbook file, or its folder.")
+@argument("file", type=Path, help="The rows to predict.")
+@option("--output", type=Path, metavar="FILE", help="The CSV to write. [default: standard output]")
+@options.force
+@options.jobs
 @reads_table
 def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A model.hornbook file, or its folder.")],
-    file: Annotated[Path, Argument(metavar="FILE", help="The rows to predict.")],
-    output: Annotated[
-        Path | None, Option(metavar="FILE", help="The CSV to write. [default: standard output]")
-    ] = None,
-    force: Force = False,
-    jobs: Jobs = None,
-    *,
+    model: Path,
+    file: Path,
+    output: Path | None,
+    force: bool,
+    n_jobs: int | None,
     reading: "ReadOptions",
 ) -> None:
     """Write the rows of a file again, with a saved model's predictions."""
@@ -43,7 +45,7 @@ def predict(
         writing_rows(output, force, model, file) as writer,
         on_first_compile(lambda: tell(COMPILING)),
     ):
-        notes = write_predictions(load(model), file, reading, writer, jobs)
+        notes = write_predictions(load(model), file, reading, writer, n_jobs)
     # Standard output holds either the rows or the notes.
     for note in notes:
         say(note) if output else tell(note)

@@ -1,9 +1,9 @@
 """`hornbook sequence`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Option
+from click import argument, option
 
 from hornbook.cli import options
 from hornbook.cli.folder import (
@@ -18,40 +18,41 @@ from hornbook.cli.folder import (
 from hornbook.cli.progress import showing_progress
 
 
+@argument("file", type=Path, help="One sequence a line, or FASTA.")
+@options.flag("--tokens", help="Symbols are words, not single characters.")
+@option("--separator", metavar="CHAR", help="Symbols are tokens between these, or tab.")
+@option(
+    "--group",
+    multiple=True,
+    metavar="NAME=SYMBOLS",
+    help="Treat these as one: vowel=aeiouy. May be repeated.",
+)
+@option("--rest", metavar="NAME", help="The group of all other symbols.")
+@options.flag("--ignore-case", help="Read capitals as small letters.")
+@options.whole("--depth", least=1, default=6, help="The longest context.")
+@options.whole("--max-edges", least=0, help="Edges to grow. [default: those that pay]")
+@options.whole("--top", least=0, default=8, help="Rules and surprises to list.")
+@option(
+    "--fasta/--no-fasta", default=None, help="Whether the file is FASTA. [default: as it looks]"
+)
+@options.encoding
+@options.seed
+@options.jobs
+@options.outputs
 def sequence(
-    file: Annotated[Path, Argument(metavar="FILE", help="One sequence a line, or FASTA.")],
-    tokens: Annotated[
-        bool, Option("--tokens", help="Symbols are words, not single characters.")
-    ] = False,
-    separator: Annotated[
-        str | None, Option(metavar="CHAR", help="Symbols are tokens between these, or tab.")
-    ] = None,
-    group: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=SYMBOLS", help="Treat these as one: vowel=aeiouy. May be repeated."),
-    ] = None,
-    rest: Annotated[
-        str | None, Option(metavar="NAME", help="The group of all other symbols.")
-    ] = None,
-    ignore_case: Annotated[
-        bool, Option("--ignore-case", help="Read capitals as small letters.")
-    ] = False,
-    depth: Annotated[int, Option(min=1, metavar="N", help="The longest context.")] = 6,
-    max_edges: Annotated[
-        int | None, Option(min=0, metavar="N", help="Edges to grow. [default: those that pay]")
-    ] = None,
-    top: Annotated[int, Option(min=0, metavar="N", help="Rules and surprises to list.")] = 8,
-    fasta: Annotated[
-        bool | None,
-        Option("--fasta/--no-fasta", help="Whether the file is FASTA. [default: as it looks]"),
-    ] = None,
-    encoding: Annotated[str | None, Option(metavar="NAME", help="Such as utf-8 or cp1252.")] = None,
-    seed: options.Seed = 0,
-    jobs: options.Jobs = None,
-    as_json: options.Json = False,
-    output: options.Output = None,
-    force: options.Force = False,
-    report: options.Report = True,
+    file: Path,
+    tokens: bool,
+    separator: str | None,
+    group: tuple[str, ...],
+    rest: str | None,
+    ignore_case: bool,
+    fasta: bool | None,
+    encoding: str | None,
+    as_json: bool,
+    output: Path | None,
+    force: bool,
+    report: bool,
+    **settings: Any,
 ) -> None:
     """Learn what follows what in sequences, and find the surprising ones."""
     check_folder(output, [MODEL, RESULTS, REPORT], force)
@@ -67,16 +68,8 @@ def sequence(
         fasta=fasta,
     )
     with showing_progress() as progress:
-        corpus = read_sequences(file, notation, groups=group or (), encoding=encoding)
-        study = study_sequences(
-            corpus,
-            depth=depth,
-            max_edges=max_edges,
-            top=top,
-            seed=seed,
-            n_jobs=jobs,
-            progress=progress,
-        )
+        corpus = read_sequences(file, notation, groups=group, encoding=encoding)
+        study = study_sequences(corpus, **settings, progress=progress)
         saved = save_run(make_folder(output, file), study.model, study.to_dict(), force)
         if report:
             progress("Writing the report")
