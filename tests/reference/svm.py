@@ -1,5 +1,6 @@
 """The SVM from its definition: dense kernel matrices, and a general quadratic programme solver."""
 
+from fractions import Fraction
 from itertools import combinations
 from types import SimpleNamespace
 
@@ -44,6 +45,18 @@ def primal_and_dual(model, X, y, kernel, weights=1.0):
     shortfalls = np.maximum(0, 1 - signs * (scores + model.intercept_[0]))
     loss = model.C * np.sum(weights * shortfalls) if np.isfinite(model.C) else 0.0
     return half_norm + loss, np.abs(coefficients).sum() - half_norm
+
+
+def exact_gap(model, X, y):
+    """The duality gap of a two-class linear model, in rational arithmetic."""
+    exact = np.vectorize(Fraction, otypes=[object])
+    slopes = model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_
+    X, slopes, coefficients = exact(X), exact(slopes[0]), exact(model.dual_coef_[0])
+    shortfalls = 1 - (2 * y - 1) * (X @ slopes + Fraction(model.intercept_[0]))
+    primal = slopes @ slopes / 2 + Fraction(model.C) * np.maximum(0, shortfalls).sum()
+    # The coefficients sum to zero only to rounding, which an offset would magnify.
+    combination = coefficients @ (X[model.support_] - X[0] * model.fit_intercept)
+    return float(1 - (abs(coefficients).sum() - combination @ combination / 2) / primal)
 
 
 def summed_over_pairs(model, X, y, kernel):

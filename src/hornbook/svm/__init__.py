@@ -15,6 +15,7 @@ linear      `active_set`                `aggregation`, if the columns are very f
 
 Kernel solvers see the data as a `gram`, and linear ones as a `design`. `linear` chooses among
 them all, and `low_rank` turns a kernel problem on which SMO crawls into a linear one.
+`rounding` makes a linear model's gap allow for the rounding of its decision values.
 """
 
 from hornbook.svm.svc import SVC

@@ -7,6 +7,7 @@ one weighted Gram matrix, so a step costs O(n p²), and 10 to 40 steps reach nin
 whatever the units of the columns. At the end the coefficients are snapped to their bounds.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -74,15 +75,16 @@ def solve(
         length = _direct(rows, design.scores(change[:-1], change[-1]), 0.995)
         model += length * change
 
-    weights = model[:-1]
-    if stopping.thorough:
-        coefficients = _snapped(design, rows, weights, problem.has_bias)
-        snapped = design.certified(problem, coefficients, n_steps, weights)
-        if snapped.gap <= stopping.gap:
-            return snapped
-    coefficients = rows.signs * rows.costs * np.minimum(rows.point[_SHARE], 1)
-    inside = design.certified(problem, coefficients, n_steps, weights)
-    return snapped if stopping.thorough and snapped.gap <= 2 * inside.gap else inside
+    weights, best = model[:-1], None
+    for shares, is_snapped in _last_shares(design, rows, weights, problem, stopping.thorough):
+        found = design.certified(problem, rows.signs * rows.costs * shares, n_steps, weights)
+        # Snapped coefficients tell the support vectors, which is worth a little of the gap.
+        if best is None or found.gap <= max(stopping.gap, best.gap / (1 if is_snapped else 2)):
+            best = found
+        if best.gap <= stopping.gap:
+            break
+    assert best is not None
+    return best
 
 
 def _start(design: Design, problem: Problem, guess: Guess | None) -> tuple[_Rows, Vector]:
@@ -127,21 +129,33 @@ def _newton_system(
     return damped_cholesky(matrix, 1e-15), gram[width:-1]
 
 
-def _snapped(design: Design, rows: _Rows, weights: Vector, has_bias: bool) -> Vector:
-    """Put each α that is heading for a bound on it, and let the rest make up the change."""
+def _last_shares(
+    design: Design, rows: _Rows, weights: Vector, problem: Problem, thorough: bool
+) -> Iterator[tuple[Vector, bool]]:
+    """Yield shares that may prove the weights optimal, and whether they are snapped to bounds."""
     share, room, surplus, shortfall = rows.point
-    full, empty = room < shortfall, share < surplus * share.max()
-    stiffness = np.where(full | empty, 0.0, rows.stiffness)
-    share = np.where(full, 1.0, np.where(empty, 0.0, share))
-    system, _ = _newton_system(
-        design, np.sqrt(rows.costs * stiffness), np.empty((len(share), 0)), has_bias
-    )
     bounds = rows.signs * rows.costs
-    for _ in range(2):
-        change = system.solve(np.append(weights, 0.0) - design.sums((bounds * share)[None])[0])
-        share += stiffness * rows.signs * design.scores(change[:-1], change[-1])
-        np.clip(share, 0, 1, out=share)
-    return bounds * share
+
+    def matched(share: Vector, stiffness: Vector) -> Vector:
+        """Bring Σ β x to w, moving each share in proportion to its stiffness."""
+        roots, extra = np.sqrt(rows.costs * stiffness), np.empty((len(share), 0))
+        system, _ = _newton_system(design, roots, extra, problem.has_bias)
+        for _ in range(2):
+            change = system.solve(np.append(weights, 0.0) - design.sums((bounds * share)[None])[0])
+            share = share + stiffness * rows.signs * design.scores(change[:-1], change[-1])
+            np.clip(share, 0, 1, out=share)
+        return share
+
+    inside = np.minimum(share, 1)
+    if not thorough:
+        yield inside, False
+    full, empty = room < shortfall, share < surplus * share.max()
+    snapped = np.where(full, 1.0, np.where(empty, 0.0, share))
+    snapped = matched(snapped, np.where(full | empty, 0.0, rows.stiffness))
+    yield snapped, True
+    # Rows as stiff as those magnify rounding, which shows in columns of very large values.
+    yield matched(snapped, snapped * (1 - snapped)), True
+    yield matched(inside, inside * (1 - inside)), False
 
 
 @jit(sums=True, allocates=False)

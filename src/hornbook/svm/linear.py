@@ -5,7 +5,7 @@ very few columns are aggregated, and with more columns it is the interior point 
 many, that method's Gram matrix is too dear, so sparse rows go to coordinate descent, and dense
 rows to the kernel solver. Those two slow down when the columns' scales differ widely. If any
 method stops short, and the rows or the columns are few enough for a square matrix, the interior
-point method takes over.
+point method takes over, at last on turned columns.
 """
 
 from typing import Any
@@ -38,7 +38,7 @@ _SMALL_WORK = 2_000_000
 _FEW_ROWS = 1000
 _FEW_COLUMNS = 300
 _LARGEST_SQUARE = 2048
-_MOST_KEPT_COLUMNS = 256
+_MOST_TURNED_COLUMNS, _MOST_TURNED_CELLS = 256, 1 << 24
 
 
 def solve(
@@ -61,20 +61,20 @@ def solve(
     # Where SMO comes first, compiling the design's kernels too would make a first fit slow.
     by_blas = not sparse.issparse(X) and (not is_narrow or n_rows <= small_pairs.MOST_ROWS)
     design = (CopiedDesign if by_blas else Design)(X, origin)
-    if is_narrow:
-        return screening.solve(design, problem, stopping, start)
-
     has_fallback = min(X.shape) <= _LARGEST_SQUARE and stopping.max_steps is None
     first_try = stopping._replace(max_steps=_patience(X)) if has_fallback else stopping
-    if sparse.issparse(X):
+    if is_narrow:
+        found = screening.solve(design, problem, stopping, start)
+    elif sparse.issparse(X):
         found = coordinate_descent.solve(design, problem, first_try, seed)
     else:
         gram = formula_gram(DOT_PRODUCT, design.moved())
         found = decomposition.solve(gram, problem, first_try, start)
         found = design.certified(problem, found.coefficients, found.n_steps)
-    if found.gap > stopping.gap and has_fallback:
-        directly = interior_point.solve if n_columns <= n_rows else _solve_wide
-        found = min(found, directly(design, problem, stopping), key=lambda each: each.gap)
+    is_untried = not is_narrow and n_columns <= n_rows
+    for fallback in [interior_point.solve] * is_untried + [_solve_turned]:
+        if has_fallback and found.gap > stopping.gap:
+            found = min(found, fallback(design, problem, stopping), key=lambda each: each.gap)
     return found
 
 
@@ -124,24 +124,33 @@ def _middle(X: Any) -> Vector:
     return middle(block.X, block.weights)
 
 
-def _solve_wide(design: Design, problem: Problem, stopping: Stopping) -> Solution:
-    """Run the interior point method on few features that have the rows' dot products.
+def _solve_turned(design: Design, problem: Problem, stopping: Stopping) -> Solution:
+    """Run the interior point method on better features that have the rows' dot products.
 
-    The largest columns stay as they are, since in a dot product they would drown the others.
+    The largest columns are turned to their principal axes, since if they are all but parallel,
+    as timestamps are, a Gram matrix loses their differences. If the data is wide, the others give
+    way to a factor of their dot products, in which the large ones would have drowned them.
     """
-    X = design.moved()
+    X, n_rows = design.moved(), design.n_rows
     by_size = np.argsort((X * X).sum(axis=0))
-    rest, large = np.split(by_size, [-min(design.n_rows, _MOST_KEPT_COLUMNS)])
+    n_turned = min(_MOST_TURNED_COLUMNS, max(_MOST_TURNED_CELLS // n_rows, 4))
+    rest, large = np.split(by_size, [-n_turned])
     columns, small = X[:, large], X[:, rest]
-    if sparse.issparse(X):
-        columns, products = columns.toarray(), precomputed_gram((small @ small.T).toarray())
+    columns = columns.toarray() if sparse.issparse(X) else columns
+    axes = np.linalg.svd(columns, full_matrices=len(large) > n_rows).Vh
+    is_wide = len(rest) > n_rows
+    if is_wide and sparse.issparse(X):
+        small = low_rank.factor(precomputed_gram((small @ small.T).toarray()), problem.rows)[0]
+    elif is_wide:
+        small = low_rank.factor(formula_gram(DOT_PRODUCT, small), problem.rows)[0]
+    if sparse.issparse(small):
+        features = Design(sparse.hstack([sparse.csr_array(columns @ axes.T), small], "csr"), None)
     else:
-        products = formula_gram(DOT_PRODUCT, small)
-    features = np.hstack([columns, low_rank.factor(products, problem.rows)[0]])
-    found = interior_point.solve(
-        CopiedDesign(features, None), problem, stopping._replace(thorough=True)
-    )
+        features = CopiedDesign(np.hstack([columns @ axes.T, small]), None)
+    found = interior_point.solve(features, problem, stopping._replace(thorough=True))
     assert found.weights is not None
     weights = design.sums(found.coefficients[None])[0, :-1]
-    weights[large] = found.weights[: len(large)]
+    weights[large] = found.weights[: len(large)] @ axes
+    if not is_wide:
+        weights[rest] = found.weights[len(large) :]
     return design.certified(problem, found.coefficients, found.n_steps, weights)

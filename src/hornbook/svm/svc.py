@@ -267,7 +267,7 @@ class SVC(Classifier):
         if fit.gap > self.tol:
             warnings.warn(
                 f"SVC stopped at a duality gap of {fit.gap:.2g}, above tol={self.tol:g}. "
-                "Scale the columns, lower C, or raise max_iter.",
+                "Centre and scale the columns, lower C, or raise max_iter.",
                 ConvergenceWarning,
                 stacklevel=4,
             )

@@ -11,7 +11,7 @@ from hornbook._estimator.labels import Labelled
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook._runtime.threads import parallel_map
 from hornbook.kernels import Kernel, Linear
-from hornbook.svm import active_set, decomposition, linear, small_pairs
+from hornbook.svm import active_set, decomposition, linear, rounding, small_pairs
 from hornbook.svm.gram import Gram, formula_gram, function_gram, precomputed_gram
 from hornbook.svm.machines import Hyperplanes, Machine, SparseWeights, decisions, expansion
 from hornbook.svm.pairs import Pairs, Results
@@ -74,6 +74,10 @@ class Training:
                 weights[pair] = found.weights
 
         parallel_map(solve_pair, results.above(stopping.gap).tolist())
+        if weights is not None:
+            for pair in rounding.doubtful_pairs(self.X, cost, stopping.gap, results).tolist():
+                problem = pairs.problem(pair, cost)
+                weights[pair] = rounding.settle(self.X, problem, weights[pair], pair, results)
         if self.was_sparse:
             is_matrix = isinstance(weights, np.ndarray)
             weights = SparseWeights.of(weights if is_matrix else weights.to_scipy())
@@ -112,8 +116,8 @@ class Training:
         else:
             found = decomposition.solve(self.gram, problem, stopping, start)
             # Scores that are lost in rounding prove nothing, whatever gap they give.
-            if (rounding := _rounding(self.gram, problem, found)) > max(found.gap, stopping.gap):
-                found = found._replace(gap=max(found.gap, min(rounding, 1.0)))
+            if (noise := _noise(self.gram, problem, found)) > max(found.gap, stopping.gap):
+                found = found._replace(gap=max(found.gap, min(noise, 1.0)))
         if problem.is_hard and found.gap == math.inf:
             one, other = self.classes[[self.pairs.firsts[pair], self.pairs.seconds[pair]]].tolist()
             raise ValueError(
@@ -143,7 +147,7 @@ def _gram(kernel: Any, X: Array) -> Gram:
     return precomputed_gram(X)
 
 
-def _rounding(gram: Gram, problem: Problem, found: Solution) -> float:
+def _noise(gram: Gram, problem: Problem, found: Solution) -> float:
     """Return the rounding of one term in the scores: that of the largest coefficient's own row."""
     place, term = [np.abs(found.coefficients).argmax()], np.zeros(1)
     gram.add_sums(problem.rows[place], np.ones(1), problem.rows[place], term)
@@ -156,6 +160,10 @@ class _NonZeroWeights:
     def __init__(self, shape: tuple[int, int]) -> None:
         self.shape = shape
         self.rows = [(np.zeros(0), np.zeros(0, np.intp))] * shape[0]
+
+    def __getitem__(self, pair: int) -> Vector:
+        values, used = self.rows[pair]
+        return np.bincount(used, values, self.shape[1])
 
     def __setitem__(self, pairs: int | Indices, weights: Array) -> None:
         for pair, row in zip(np.atleast_1d(pairs), np.atleast_2d(weights), strict=True):
