@@ -8,6 +8,8 @@ from hornbook._numerics.cholesky import damped_cholesky
 from hornbook._numerics.gram import grams, scatter
 from hornbook._numerics.products import column_sums, middle, scores
 from hornbook._numerics.rows import LocalRows
+from hornbook._runtime.arrays import frozen
+from hornbook._runtime.threads import using_threads
 
 FORMS = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 
@@ -21,7 +23,9 @@ def table(n_rows, n_columns):
 
 
 @FORMS
-@pytest.mark.parametrize("shape", [(1, 1), (7, 3), (66, 8), (203, 15), (130, 16), (301, 37)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (19, 1), (19, 2), (27, 3), (19, 4), (66, 8), (203, 15), (130, 16), (301, 37)]
+)
 def test_the_operations_equal_their_definitions(form, shape):
     X, weights = table(*shape)
     weights[0] = 1
@@ -39,6 +43,18 @@ def test_the_operations_equal_their_definitions(form, shape):
     assert_allclose(column_sums(block, origin, factors, squared=True), factors @ rows**2)
     expected = [rows.T * row @ rows for row in factors]
     assert_allclose(grams(block, origin, np.sqrt(factors)), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("n_columns", [255, 333])
+def test_threads_that_share_the_columns_change_no_bit(n_columns):
+    X, weights = table(1500, n_columns)
+    X, roots, origin = frozen(X), np.sqrt([weights, weights[::-1]]), X[0]
+    alone = grams(X, origin, roots)
+    rows = np.column_stack([X - origin, np.ones(len(X))])
+    assert_allclose(alone[0], rows.T * weights @ rows, atol=1e-9)
+    for n_jobs in (2, 5):
+        with using_threads(n_jobs):
+            assert_array_equal(grams(X, origin, roots), alone)
 
 
 @FORMS

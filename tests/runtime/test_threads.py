@@ -19,6 +19,7 @@ from hornbook._runtime.threads import (
     allowed_threads,
     blocks,
     checkpoint,
+    idle_threads,
     parallel_map,
     parallel_reduce,
     stopping_when,
@@ -114,6 +115,12 @@ def test_results_are_freed_without_a_garbage_collection():
     finally:
         gc.enable()
     assert [result() for result in results] == [None] * 4
+
+
+def test_idle_threads_are_counted_and_left_free():
+    assert idle_threads(9) == 0
+    with using_threads(4):
+        assert [idle_threads(most) for most in (-1, 2, 9, 9)] == [0, 2, 3, 3]
 
 
 def test_blas_gets_its_threads_back_after_overlapping_use():

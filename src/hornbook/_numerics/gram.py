@@ -5,6 +5,8 @@ of rows is shifted, weighted and packed into panels that stay in cache, and each
 one triangle is summed over the run in registers.
 """
 
+import math
+from itertools import pairwise
 from operator import iadd
 from typing import Any, NamedTuple
 
@@ -14,14 +16,17 @@ from scipy.linalg.blas import dger
 from hornbook._numerics.products import LINE, dense_origin, middle, shifted
 from hornbook._numerics.rows import Block, RowSource
 from hornbook._numerics.sparse import SparseRows
-from hornbook._runtime.arrays import Array, Matrix, Vector, aligned_empty, aligned_zeros, frozen
+from hornbook._runtime.arrays import Array, Matrix, Vector, aligned_zeros, frozen
 from hornbook._runtime.jit import jit
 from hornbook._runtime.prefetch import prefetch
 from hornbook._runtime.ragged import load_first
 from hornbook._runtime.simd import LANES64, fma, load, splat, store
+from hornbook._runtime.threads import BLOCK_COST, idle_threads, parallel_map
 
 _PANEL = 2 * LANES64
-_RUN = 64
+_RUN = 65
+"""Odd, so that a row's parts in successive panels do not compete for one set of the cache."""
+_NARROWEST_STRIP = 64
 _LINES_A_TILE = 16
 
 
@@ -38,9 +43,28 @@ def grams(X: Any, origin: Vector | None, roots: Matrix, extra: Matrix | None = N
     if isinstance(X, SparseRows):
         _add_sparse_grams(shifted(X, origin), extra, roots, sums)
     else:
-        panels = aligned_empty(padded * _RUN, np.float64)
-        _add_dense_grams(X, dense_origin(X, origin), extra, roots, panels, sums)
+        start = dense_origin(X, origin)
+
+        def add(strip: tuple[int, int]) -> None:
+            panels = aligned_zeros(padded * _RUN)
+            _add_dense_grams(X, start, extra, roots, *strip, panels, sums)
+
+        if width < 2 * _NARROWEST_STRIP:
+            add((0, padded))
+        else:
+            parallel_map(add, _strips(padded, roots.size))
     return sums[:, :width, :width]
+
+
+def _strips(padded: int, n_rows: int) -> list[tuple[int, int]]:
+    """Cut the triangle into equal shares of whole panels, for the threads that are idle.
+
+    Few wide rows make a single block. Cutting its columns leaves every sum in its order.
+    """
+    worth = int(n_rows * padded * gram_effort(padded) / BLOCK_COST)
+    count = 1 + idle_threads(min(worth, padded // _NARROWEST_STRIP) - 1)
+    shares = (1 - math.sqrt(1 - index / count) for index in range(count + 1))
+    return list(pairwise(sorted({round(share * padded / _PANEL) * _PANEL for share in shares})))
 
 
 def gram_effort(n_columns: int) -> float:
@@ -99,16 +123,24 @@ def _plus_outer(matrix: Matrix, left: Vector, right: Vector) -> Matrix:
 
 @jit(allocates=False)
 def _add_dense_grams(
-    X: Matrix, origin: Vector, extra: Matrix, roots: Matrix, panels: Vector, sums: Array
+    X: Matrix,
+    origin: Vector,
+    extra: Matrix,
+    roots: Matrix,
+    begin: int,
+    end: int,
+    panels: Vector,
+    sums: Array,
 ) -> None:
+    """Fill the columns from `begin` to `end` of the lower triangle, and their mirror image."""
     n_rows, n_columns = X.shape
-    padded, width = sums.shape[1], n_columns + extra.shape[1] + 1
+    width = n_columns + extra.shape[1] + 1
     for which in range(len(sums)):
         packed: Any = np.int64(0)  # A literal would compile each helper twice.
         for row in range(n_rows):
             root = roots[which, row]
             if root != 0:
-                for column in range(0, padded, LANES64):
+                for column in range(begin, n_columns, LANES64):
                     left = n_columns - column
                     cells = load_first(X, row * n_columns + column, left)
                     cells -= load_first(origin, column, left)
@@ -119,18 +151,19 @@ def _add_dense_grams(
                 packed += 1
             if packed == _RUN or row == n_rows - 1:
                 ahead = (row + 1) * n_columns
-                end = ahead + (_RUN * n_columns if which == 0 else 0)
-                for panel in range(0, width, _PANEL):
-                    for first in range(panel, width, 4):
+                last = ahead + (_RUN * n_columns if which == 0 else 0)
+                for panel in range(begin, end, _PANEL):
+                    for first in range(panel, width, 6):
                         # The next run arrives from memory while this one is multiplied.
-                        for _ in range(_LINES_A_TILE if ahead < end else 0):
+                        for _ in range(_LINES_A_TILE if ahead < last else 0):
                             prefetch(X, ahead)
                             ahead += LINE
                         _add_tile(panels, packed, first, panel, sums[which])
                 packed = 0
-        for row in range(width):
-            for column in range(row):
-                sums[which, column, row] = sums[which, row, column]
+        for panel in range(begin, end, _PANEL):
+            for row in range(panel, width):
+                for column in range(panel, min(row, panel + _PANEL)):
+                    sums[which, column, row] = sums[which, row, column]
 
 
 @jit(inline=True)
@@ -140,35 +173,46 @@ def _place(row: int, column: int) -> int:
 
 @jit(inline=True)
 def _add_tile(panels: Vector, n_rows: int, first: int, panel: int, sums: Matrix) -> None:
-    """Add the products of four columns from `first` on with those of one panel."""
+    """Add the products of six columns from `first` on with those of one panel.
+
+    Twelve sums keep the multipliers busy, and still fit the sixteen registers of AVX2.
+    """
     padded = sums.shape[1]
-    at1 = first * padded + panel
-    at2, at3, at4 = at1 + padded, at1 + 2 * padded, at1 + 3 * padded
-    for at in (at1, at2, at3, at4):  # The sums of wide rows outgrow the cache.
-        prefetch(sums, at)
-        prefetch(sums, at + _PANEL - 1)
-    low1 = low2 = low3 = low4 = high1 = high2 = high3 = high4 = splat(0.0)
-    wide, narrow = _place(0, panel), _place(0, first)
+    at = first * padded + panel
+    for row in range(6):  # The sums of wide rows outgrow the cache.
+        prefetch(sums, at + row * padded)
+        prefetch(sums, at + row * padded + _PANEL - 1)
+    sum1 = sum2 = sum3 = sum4 = sum5 = sum6 = splat(0.0), splat(0.0)
+    wide, pair1 = _place(0, panel), _place(0, first)
+    # Pairs of columns past the last repeat it, and are dropped.
+    pair2, pair3 = _place(0, min(first + 2, padded - 2)), _place(0, min(first + 4, padded - 2))
     for row in range(0, n_rows * _PANEL, _PANEL):
-        low, high = load(panels, wide + row), load(panels, wide + row + LANES64)
-        cell = splat(panels[np.uint64(narrow + row)])
-        low1, high1 = fma(cell, low, low1), fma(cell, high, high1)
-        cell = splat(panels[np.uint64(narrow + row + 1)])
-        low2, high2 = fma(cell, low, low2), fma(cell, high, high2)
-        cell = splat(panels[np.uint64(narrow + row + 2)])
-        low3, high3 = fma(cell, low, low3), fma(cell, high, high3)
-        cell = splat(panels[np.uint64(narrow + row + 3)])
-        low4, high4 = fma(cell, low, low4), fma(cell, high, high4)
-    _add_at(sums, at1, low1, high1)
-    _add_at(sums, at2, low2, high2)
-    _add_at(sums, at3, low3, high3)
-    _add_at(sums, at4, low4, high4)
+        cells = load(panels, wide + row), load(panels, wide + row + LANES64)
+        sum1 = _plus_product(sum1, cells, panels[np.uint64(pair1 + row)])
+        sum2 = _plus_product(sum2, cells, panels[np.uint64(pair1 + row + 1)])
+        sum3 = _plus_product(sum3, cells, panels[np.uint64(pair2 + row)])
+        sum4 = _plus_product(sum4, cells, panels[np.uint64(pair2 + row + 1)])
+        sum5 = _plus_product(sum5, cells, panels[np.uint64(pair3 + row)])
+        sum6 = _plus_product(sum6, cells, panels[np.uint64(pair3 + row + 1)])
+    _add_at(sums, at, sum1)
+    _add_at(sums, at + padded, sum2)
+    if first + 2 < padded:
+        _add_at(sums, at + 2 * padded, sum3)
+        _add_at(sums, at + 3 * padded, sum4)
+    if first + 4 < padded:
+        _add_at(sums, at + 4 * padded, sum5)
+        _add_at(sums, at + 5 * padded, sum6)
 
 
 @jit(inline=True)
-def _add_at(sums: Array, at: int, low: Any, high: Any) -> None:
-    store(sums, at, load(sums, at) + low)
-    store(sums, at + LANES64, load(sums, at + LANES64) + high)
+def _plus_product(halves: Any, cells: Any, factor: float) -> Any:
+    return fma(splat(factor), cells[0], halves[0]), fma(splat(factor), cells[1], halves[1])
+
+
+@jit(inline=True)
+def _add_at(sums: Array, at: int, halves: Any) -> None:
+    store(sums, at, load(sums, at) + halves[0])
+    store(sums, at + LANES64, load(sums, at + LANES64) + halves[1])
 
 
 @jit

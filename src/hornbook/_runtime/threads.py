@@ -88,6 +88,16 @@ def allowed_threads() -> int:
     return budget.threads if budget else 1
 
 
+def idle_threads(most: int) -> int:
+    """Return how many more threads could join at present, up to `most`. Never cut a sum by it."""
+    budget, n_idle = _budget.get(), 0
+    while budget and n_idle < most and budget.spare.acquire(blocking=False):
+        n_idle += 1
+    if budget and n_idle:
+        budget.spare.release(n_idle)
+    return n_idle
+
+
 @contextmanager
 def stopping_when(condition: Callable[[], bool]) -> Iterator[None]:
     """Make `checkpoint` raise `Stopped` inside the block, on any thread, once `condition` holds."""
