@@ -21,9 +21,10 @@ class Cholesky(NamedTuple):
     def solve(self, right: Array) -> Array:
         """Return the solution for a vector, or for each row of a matrix."""
         scaled = right * self.scale
-        if right.ndim == 1:  # LAPACK would first repack the triangle, as for many vectors.
-            halfway = blas.dtrsv(self.triangle, scaled, lower=True)
-            return blas.dtrsv(self.triangle, halfway, lower=True, trans=1) * self.scale
+        if right.size == len(self.triangle):  # LAPACK would first repack it, as for many vectors.
+            halfway = blas.dtrsv(self.triangle, scaled.ravel(), lower=True)
+            found = blas.dtrsv(self.triangle, halfway, lower=True, trans=1)
+            return found.reshape(right.shape) * self.scale
         return lapack.dpotrs(self.triangle, scaled.T, lower=True)[0].T * self.scale
 
 

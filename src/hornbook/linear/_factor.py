@@ -13,7 +13,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from hornbook._numerics.cholesky import unit_diagonal
+from hornbook._numerics.cholesky import Cholesky, unit_diagonal
 from hornbook._numerics.rows import Block, RowSource
 from hornbook._numerics.sparse import SparseRows
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, ratio
@@ -42,8 +42,8 @@ class Factor(NamedTuple):
         """Solve for each row of `right`, leaving zero in the dependent columns."""
         solution = np.zeros(right.shape)
         if len(self.columns):
-            found, _ = lapack.dpotrs(self.triangle.T, right[:, self.columns].T, lower=True)
-            solution[:, self.columns] = found.T
+            unscaled = Cholesky(self.triangle.T, np.ones(len(self.columns)))
+            solution[:, self.columns] = unscaled.solve(right[:, self.columns])
         return solution
 
     def variances(self, points: Matrix, centre: Vector) -> Vector:
@@ -56,33 +56,34 @@ class Factor(NamedTuple):
 
 
 def factor_gram(gram: Matrix, alpha: float = 0.0) -> Factor:
-    """Factor a Gram matrix, taking as dependent the columns that it cannot tell apart.
-
-    `alpha` is a penalty that its diagonal includes. If large, it bounds the condition number.
-    """
-    scaled, scale = unit_diagonal(gram)
-    triangle, failed = lapack.dpotrf(scaled, lower=True, overwrite_a=True)
+    """Factor ``gram + alpha I``, taking as dependent the columns that it cannot tell apart."""
+    # Units matter only to the choice of pivots, so they can stay as they are.
+    triangle, failed = lapack.dpotrf(_penalised(gram, alpha).T, lower=True, overwrite_a=True)
     if not failed:
-        if alpha and (bound := float(gram.diagonal().max()) / alpha) < WELL_CONDITIONED:
-            triangle /= scale[:, None]
-            return Factor(np.arange(len(gram)), triangle.T, np.empty((0, len(gram))), bound)
-        factor = _split(triangle.T, np.arange(len(gram)), len(gram), scale)
+        width = len(gram)
+        if alpha and (bound := 1 + float(gram.diagonal().max()) / alpha) < WELL_CONDITIONED:
+            return Factor(np.arange(width), triangle.T, np.empty((0, width)), bound)
+        factor = _split(triangle.T, np.arange(width), width, np.ones(width))
         if factor.condition < _WORST_CONDITION:
             return factor
-    scaled, _ = unit_diagonal(gram)
+    scaled, scale = unit_diagonal(_penalised(gram, alpha), overwrite=True)
     triangle, order, rank, _ = lapack.dpstrf(scaled, tol=1 / _WORST_CONDITION, overwrite_a=True)
     return _split(np.triu(triangle), order - 1, rank, scale)
+
+
+def _penalised(gram: Matrix, alpha: float) -> Matrix:
+    penalised = gram.copy()
+    penalised.reshape(-1)[:: len(gram) + 1] += alpha
+    return penalised
 
 
 def factor_rows(
     rows: RowSource, centre: Centre, weight: float, gram: Matrix, alpha: float
 ) -> Factor:
     """Factor ``gram + alpha I``, going back to the rows where the Gram matrix is in doubt."""
-    penalised = gram.copy()
-    penalised.flat[:: len(gram) + 1] += alpha
-    factor = factor_gram(penalised, alpha)
+    factor = factor_gram(gram, alpha)
     # A column far from zero was rounded, when it was stored, by more than its spread suggests.
-    norms = np.sqrt(penalised.diagonal().clip(0))
+    norms = np.sqrt((gram.diagonal() + alpha).clip(0))
     noise = _DEPENDENT * norms + EPSILON * np.sqrt(weight) * np.abs(centre.point)
     blur = (noise[factor.columns] / norms[factor.columns]).max(initial=0.0)
     trusted = factor.condition < _WORST_CONDITION and factor.condition * blur**2 < 0.01

@@ -68,10 +68,9 @@ class RowProducts(NamedTuple):
     def ridge(self, targets: Matrix, alpha: float) -> tuple[Matrix, Vector] | None:
         """Return the slopes and intercepts, or None if they would have too few right digits."""
         roots = np.sqrt(self.weights)
-        penalised = self.matrix * roots
-        penalised *= roots[:, None]
-        penalised.flat[:: len(roots) + 1] += alpha
-        factor = factor_gram(penalised, alpha)
+        weighted = self.matrix * roots
+        weighted *= roots[:, None]
+        factor = factor_gram(weighted, alpha)
         if len(factor.null) or factor.condition > WELL_CONDITIONED:
             return None
         intercepts = np.zeros(targets.shape[1]) if self.anchor is None else targets[self.anchor]
