@@ -59,13 +59,15 @@ def test_threads_change_no_bit(model, form):
     assert_same_for_any_thread_count(model, form(X), y, X[:100])
 
 
-@pytest.mark.parametrize("n_columns", [1, 3, 8, 21])
+@pytest.mark.parametrize("n_columns", [1, 2, 3, 4, 5, 8, 21])
 def test_a_row_does_not_depend_on_its_batch(model, n_columns):
     X, y = table(301, n_columns)
+    X = (X + default_rng(1).random(X.shape)).astype(np.float32).astype(float)
     model.fit(X, y)
     linear = getattr(model, "decision_function", model.predict)
     assert_array_equal(linear(X), np.concatenate([linear(row[None]) for row in X]))
-    assert_array_equal(linear(X), linear(np.asfortranarray(X)))
+    for dtype, order in [(float, "F"), (np.float32, "C"), (np.float32, "F")]:
+        assert_array_equal(linear(X), linear(X.astype(dtype, order)))
 
 
 def test_every_dense_form_gives_the_same_bits(model, tmp_path):
@@ -76,6 +78,20 @@ def test_every_dense_form_gives_the_same_bits(model, tmp_path):
     frames = [pd.DataFrame(X, columns=list("abcd")), pl.DataFrame(X, schema=list("abcd"))]
     for form in [X.astype(np.float32), X.astype(int), np.asfortranarray(X), mapped, *frames]:
         assert_array_equal(model.fit(form, y)._outputs(form), expected)
+
+
+@pytest.mark.parametrize(
+    "kinds",
+    [[pl.Float32] * 2, [pl.Int8, pl.Float64], [pl.UInt64, pl.Int64], [pl.Int128, pl.Float64]],
+)
+def test_a_long_polars_frame_in_chunks_is_read_whole(kinds):
+    X, y = table(4000, 2)
+    frame = pl.DataFrame(X, schema=["a", "b"]).cast(dict(zip("ab", kinds, strict=True)))
+    model = Ridge().fit(pl.concat([frame[:7], frame[7:]], rechunk=False), y)
+    assert_array_equal(model.predict(frame), Ridge().fit(X, y).predict(X))
+    frame[9, "a"] = None
+    with pytest.raises(ValueError, match="NaN at row 9, column 'a'"):
+        model.predict(frame)
 
 
 def test_every_sparse_form_gives_the_dense_fit(model):

@@ -16,9 +16,11 @@ from sklearn.utils.validation import validate_data
 
 from hornbook._numerics.sparse import well_formed
 from hornbook._runtime.arrays import Array, Vector
-from hornbook._runtime.threads import blocks, parallel_map
+from hornbook._runtime.threads import BLOCK_COST, blocks, parallel_map
 
 _FLOATS = (np.float64, np.float32)
+_LONG_COLUMN = 3000
+"""From this many rows on, copying a column outweighs the call that fetches it."""
 
 
 def check_features(estimator: Any, X: Any, *, reset: bool, scan: bool = True) -> Array:
@@ -82,8 +84,16 @@ def _plain_matrix(X: Any) -> tuple[Any, list[str] | None]:
 
 def _from_polars(X: Any) -> tuple[Any, list[str] | None]:
     kinds: set[Any] = set(map(type, X.dtypes))
-    is_plain = all(kind.is_float() or kind.is_integer() for kind in kinds)
-    return (X.to_numpy(), X.columns) if is_plain else (None, None)
+    if not all(kind.is_float() or kind.is_integer() for kind in kinds):
+        return None, None
+    n_rows, n_columns = X.shape
+    by_column = n_rows >= _LONG_COLUMN and 0 < n_rows * n_columns <= BLOCK_COST
+    # Only a whole frame turns 128-bit integers into floats.
+    if not by_column or any(kind.__name__.endswith("128") for kind in kinds):
+        return X.to_numpy(), X.columns
+    # polars would copy on its own threads, and leave the cells in other cores' caches.
+    cells = np.concatenate([column.to_numpy() for column in X.get_columns()])
+    return cells.reshape(n_columns, n_rows).T, X.columns
 
 
 def _from_pandas(X: Any) -> tuple[Any, list[str] | None]:

@@ -13,9 +13,10 @@ import numpy as np
 from hornbook._runtime.arrays import Array, Matrix
 from hornbook._runtime.exponential import exp, log1p
 from hornbook._runtime.jit import jit
-from hornbook._runtime.ragged import load_first
+from hornbook._runtime.ragged import interleaved, load_first
 from hornbook._runtime.simd import (
     LANES64,
+    absolute,
     fma,
     lane,
     load,
@@ -36,7 +37,10 @@ def copy_scores(scores: Matrix, result: Matrix) -> None:
 
 def put_probabilities(scores: Matrix, result: Matrix) -> None:
     """Fill a matrix that has a column for each class. A first class without scores has zeros."""
-    _put_softmax(scores, False, np.empty((result.shape[1], LANES64)), result)
+    if result.shape[1] == 2:
+        _put_two_chances(scores, result)
+    else:
+        _put_softmax(scores, False, np.empty((result.shape[1], LANES64)), result)
 
 
 def put_log_probabilities(scores: Matrix, result: Matrix) -> None:
@@ -58,6 +62,27 @@ def put_winners(scores: Matrix, winners: Array) -> None:
         else:
             for index in range(count):
                 winners[start + index] = lane(winner, index)
+
+
+@jit(allocates=False)
+def _put_two_chances(scores: Matrix, result: Matrix) -> None:
+    """Take one exponential a row, since the higher score's power is 1."""
+    zero, one, last = splat(0.0), splat(1.0), (len(scores) - 1) * scores.shape[1]
+    for start in range(0, len(result), LANES64):
+        count = min(LANES64, len(result) - start)
+        gap = load_first(scores, last + start, count)
+        if len(scores) == 2:
+            gap -= load_first(scores, start, count)
+        power = exp(zero - absolute(gap))
+        high = one / (one + power)
+        low = power * high
+        first, second = where(gap > zero, low, high), where(gap > zero, high, low)
+        if count == LANES64:
+            store(result, 2 * start, interleaved(first, second))
+        else:
+            for index in range(count):
+                result[start + index, 0] = lane(first, index)
+                result[start + index, 1] = lane(second, index)
 
 
 @jit(allocates=False)

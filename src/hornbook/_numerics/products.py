@@ -15,13 +15,22 @@ from hornbook._numerics.sparse import SparseRows, sparse_rows
 from hornbook._runtime.arrays import Array, Matrix, Vector, aligned_zeros, frozen
 from hornbook._runtime.jit import jit, method
 from hornbook._runtime.prefetch import CACHE_LINE_BYTES, prefetch
-from hornbook._runtime.ragged import load_first, load_square, row_totals, square_of
-from hornbook._runtime.simd import LANES64, fma, load, splat, store, total
+from hornbook._runtime.ragged import (
+    NARROW,
+    load_first,
+    load_long,
+    load_narrow,
+    load_square,
+    row_totals,
+    square_of,
+)
+from hornbook._runtime.simd import LANES64, fma, lane, load, splat, store, total
 
 LINE = CACHE_LINE_BYTES // 8
 RUN = 32
 """A pass that makes several operations takes this many dense rows at a time, in cache."""
 _COLUMN_RUN = 256
+_SQUARE = LANES64**2
 _QUANTILES = (np.arange(11) + 0.5) / 11
 
 
@@ -118,8 +127,17 @@ class _Dense(NamedTuple):
         """Fill the first `count` columns of `result` with the scores of rows from `start` on."""
         X, origin = self
         width, stride = X.shape[1], slopes.shape[1]
+        whole = count & -LANES64
+        is_narrow = 0 < width <= NARROW
+        for output in range(len(result) if is_narrow else 0):
+            centre = _leading(origin, 0, width)
+            factors = _leading(slopes, output * stride, width)
+            intercept = splat(intercepts[output])
+            for row in range(0, whole, LANES64):
+                found = _narrow_scores(load_narrow(X, start + row), centre, factors)
+                store(result, output * result.shape[1] + row, found + intercept)
         # A square of cells serves two outputs.
-        for row in range(0, count - LANES64 + 1, LANES64):
+        for row in range(0, 0 if is_narrow else whole, LANES64):
             at = (start + row) * width
             for output in range(0, len(result), 2):
                 is_pair = output + 1 < len(result)
@@ -129,7 +147,7 @@ class _Dense(NamedTuple):
                 for column in range(0, width, LANES64):
                     left = width - column
                     if fetches:
-                        for line in range(0, LANES64**2, LINE):
+                        for line in range(0, _SQUARE, LINE):
                             prefetch(X, at + LANES64 * (width + column) + line + 512)
                     cells = load_square(X, at + column, width, left)
                     cells -= square_of(load_first(origin, column, left))
@@ -142,7 +160,7 @@ class _Dense(NamedTuple):
                 if is_pair:
                     to += result.shape[1]
                     store(result, to, row_totals(two) + splat(intercepts[output + 1]))
-        for row in range(count & -LANES64, count):
+        for row in range(whole, count):
             for output in range(len(result)):
                 sums = splat(0.0)
                 for column in range(0, width, LANES64):
@@ -190,6 +208,23 @@ class _Dense(NamedTuple):
                     store(sums, to, fma(cells, splat(factors[output, row]), load(sums, to)))
 
 
+@jit(inline=True)
+def _leading(values: Array, at: int, count: int) -> Any:
+    """Return `NARROW` values that each repeat an item from `at` on; after `count`, zeros."""
+    low, high = load_first(values, at, count), load_first(values, at + 2, count - 2)
+    return splat(lane(low, 0)), splat(lane(low, 1)), splat(lane(high, 0)), splat(lane(high, 1))
+
+
+@jit(inline=True)
+def _narrow_scores(columns: Any, centre: Any, slopes: Any) -> Any:
+    """Return a score in each lane, rounded as if the row had a register to itself."""
+    even, odd = (columns[0] - centre[0]) * slopes[0], (columns[1] - centre[1]) * slopes[1]
+    third, fourth = columns[2] - centre[2], columns[3] - centre[3]
+    if LANES64 < NARROW:
+        return fma(third, slopes[2], even) + fma(fourth, slopes[3], odd)
+    return (even + third * slopes[2]) + (odd + fourth * slopes[3])
+
+
 class ColumnMajor(NamedTuple):
     """Consecutive rows of a Fortran-ordered matrix, as data frames are, for `scores` alone."""
 
@@ -210,22 +245,30 @@ class ColumnMajor(NamedTuple):
         """Add in the order of `_Dense`: a sum for each of its lanes, folded by halves."""
         columns, first, _, sums = self
         width, stride = columns.shape
+        n_lanes = LANES64
+        while n_lanes > 1 and n_lanes >= 2 * width:  # The other lanes would add zeros.
+            n_lanes //= 2
         for run in range(0, count, _COLUMN_RUN):
             length = min(_COLUMN_RUN, count - run)
             for output in range(len(result)):
-                for lane in range(LANES64):
-                    for row in range(0, length, LANES64):
-                        part = splat(0.0)
-                        for column in range(lane, width, LANES64):
+                for which in range(n_lanes):
+                    for row in range(0, length, _SQUARE):
+                        part = square_of(splat(0.0))
+                        for column in range(which, width, LANES64):
                             at = column * stride + first + start + run + row
-                            prefetch(columns, at + _COLUMN_RUN)
-                            slope = splat(slopes[output, np.uint64(column)])
-                            part = fma(load_first(columns, at, length - row), slope, part)
-                        store(sums, lane * _COLUMN_RUN + row, part)
-                half = sums.size // 2
+                            for line in range(0, _SQUARE, LINE):
+                                prefetch(columns, at + _COLUMN_RUN + line)
+                            slope = square_of(splat(slopes[output, np.uint64(column)]))
+                            part = fma(load_long(columns, at, length - row), slope, part)
+                        store(sums, which * _COLUMN_RUN + row, part)
+                half = n_lanes * _COLUMN_RUN // 2
                 while half >= _COLUMN_RUN:
-                    for at in range(0, half, LANES64):
-                        store(sums, at, load(sums, at) + load(sums, half + at))
+                    for at in range(0, half, _SQUARE):
+                        low, high = (
+                            load_long(sums, at, _SQUARE),
+                            load_long(sums, half + at, _SQUARE),
+                        )
+                        store(sums, at, low + high)
                     half //= 2
                 intercept = intercepts[output]
                 for row in range(length):

@@ -34,7 +34,8 @@ class _OneBlasThread:
     def __enter__(self) -> None:
         with self._lock:
             if not self._holders:
-                self._before = [(library, library.num_threads) for library in _libraries()]
+                counts = [(library, library.get_num_threads()) for library in _libraries()]
+                self._before = [(library, count) for library, count in counts if count != 1]
                 for library, _ in self._before:
                     _set_threads(library, 1)
             self._holders.append(threading.get_ident())

@@ -15,12 +15,14 @@ from hornbook._runtime.simd import (
     LANES64,
     REGISTER_BYTES,
     Lanes,
+    address,
     joined,
     masked_load,
     operation,
     shuffled,
 )
 
+NARROW = 4
 _DOUBLES, _SQUARE = Lanes(types.float64), Lanes(types.float64, LANES64**2)
 
 
@@ -51,6 +53,47 @@ def load_square(_: Any, array: Any, at: Any, stride: Any, count: Any) -> Any:
 
 
 @intrinsic
+def load_long(_: Any, array: Any, at: Any, count: Any) -> Any:
+    """Do as `load_first`, with consecutive items enough to fill a square."""
+    signature = _SQUARE(array, types.intp, types.intp)
+    emit = partial(_widened, array, length=_SQUARE.count)
+    return operation(signature, emit) if array.layout == "C" else None
+
+
+@intrinsic
+def load_narrow(_: Any, X: Any, row: Any) -> Any:
+    """Return `NARROW` values: the columns of a register's worth of rows of X, and then zeros.
+
+    X has from one to `NARROW` columns, and the rows start at `row`.
+    """
+    result = types.UniTuple(_DOUBLES, NARROW)
+
+    def emit(context: Any, builder: Any, data: Any, first: Any) -> Any:
+        n_columns = builder.extract_value(context.make_array(X)(context, builder, data).shape, 1)
+        doubles, at = context.get_value_type(_DOUBLES), builder.mul(first, n_columns)
+        columns = cgutils.alloca_once(builder, context.get_value_type(result))
+        for width in range(1, NARROW + 1):
+            with builder.if_then(builder.icmp_signed("==", n_columns, n_columns.type(width))):
+                pointer = address(context, builder, X, data, at, Lanes(X.dtype, width * LANES64))
+                cells, parts = builder.load(pointer, align=1), [doubles(None)] * NARROW
+                for column in range(width):
+                    picks = range(column, width * LANES64, width)
+                    parts[column] = builder.fpext(shuffled(builder, cells, cells, picks), doubles)
+                builder.store(context.make_tuple(builder, result, parts), columns)
+        return builder.load(columns)
+
+    return operation(result(X, types.intp), emit) if X.layout == "C" else None
+
+
+@intrinsic
+def interleaved(_: Any, first: Any, second: Any) -> Any:
+    """Return the rows of two columns, one after another, as a value of twice the length."""
+    picks = [row + column * LANES64 for row in range(LANES64) for column in range(2)]
+    signature = Lanes(types.float64, 2 * LANES64)(_DOUBLES, _DOUBLES)
+    return operation(signature, lambda _, builder, *columns: shuffled(builder, *columns, picks))
+
+
+@intrinsic
 def square_of(_: Any, value: Any) -> Any:
     """Return the square whose rows all hold `value`."""
     picks = list(range(LANES64)) * LANES64
@@ -78,14 +121,14 @@ def row_totals(_: Any, square: Any) -> Any:
     return operation(_DOUBLES(_SQUARE), emit)
 
 
-def _widened(array: Any, context: Any, builder: Any, *values: Any) -> Any:
-    kind = Lanes(array.dtype, LANES64)
+def _widened(array: Any, context: Any, builder: Any, *values: Any, length: int = LANES64) -> Any:
+    kind, doubles = Lanes(array.dtype, length), Lanes(types.float64, length)
     widen = builder.fpext if kind.is_float else builder.sitofp
-    return widen(_fetch(array, context, builder, *values), context.get_value_type(_DOUBLES))
+    return widen(_fetch(array, kind, context, builder, *values), context.get_value_type(doubles))
 
 
-def _fetch(array: Any, context: Any, builder: Any, data: Any, offset: Any, wanted: Any) -> Any:
-    kind = Lanes(array.dtype, LANES64)
+def _fetch(array: Any, kind: Lanes, context: Any, builder: Any, *values: Any) -> Any:
+    data, offset, wanted = values
     fields = context.make_array(array)(context, builder, data)
     vector = context.get_value_type(kind)
     pointer = builder.bitcast(builder.gep(fields.data, [offset]), vector.as_pointer())
@@ -95,9 +138,9 @@ def _fetch(array: Any, context: Any, builder: Any, data: Any, offset: Any, wante
             taken = builder.select(whole, wanted.type(kind.count), wanted)
             for index in (offset, builder.add(offset, builder.sub(taken, taken.type(1)))):
                 cgutils.do_boundscheck(context, builder, index, fields.nitems)
-    if REGISTER_BYTES == 64:
+    if REGISTER_BYTES == 64 and kind.count == LANES64:
         return masked_load(builder, pointer, wanted, kind)
-    # A mask is all but free only with AVX-512, so elsewhere whole loads avoid it.
+    # Only a single AVX-512 mask is all but free, so elsewhere whole loads avoid it.
     result = cgutils.alloca_once(builder, vector)
     with builder.if_else(whole, likely=True) as (all_lanes, some_lanes):
         with all_lanes:
