@@ -431,3 +431,20 @@ def test_works_in_a_search_and_survives_storage(Model):
     model.cluster_centers_[0, 0] = np.nan
     with pytest.raises(StateError, match="not finite"):
         reloaded(model)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_default_runs_on_a_line_come_close_to_the_optimum(seed):
+    line = np.sort(default_rng(seed).gamma(2, size=100))
+    least = np.r_[0, np.full(len(line), np.inf)]  # For the first rows, in so many clusters.
+    scatter = [[line[a:b].var() * (b - a) for a in range(b)] for b in range(1, len(line) + 1)]
+    for _ in range(8):
+        least = np.r_[0, [min(least[: len(last)] + last) for last in scatter]]
+    costs = [KMeans(8, random_state=start).fit(line[:, None]).inertia_ for start in range(20)]
+    assert least[-1] * (1 - 1e-9) <= np.median(costs) < 1.02 * least[-1]
+
+
+@both
+def test_a_centre_for_each_distinct_row_however_far_apart(Model):
+    X = np.repeat(10.0 ** np.arange(20), 3)[:, None]
+    assert len(set(Model(20, empty_clusters="drop", random_state=0).fit(X).labels_)) == 20

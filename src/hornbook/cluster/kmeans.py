@@ -24,6 +24,7 @@ from hornbook._estimator.state import Field, Numbers, Record, Scalar, require
 from hornbook._numerics.rows import Block, LocalRows, RowSource
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook.cluster._centres.lloyd import Partition, Solution, lloyd
+from hornbook.cluster._centres.local_search import local_search
 from hornbook.cluster._centres.means import Means, label_and_count, mean_partition, rows_of
 from hornbook.cluster._centres.medians import Medians
 from hornbook.cluster._centres.nearest import (
@@ -35,7 +36,7 @@ from hornbook.cluster._centres.nearest import (
 )
 from hornbook.cluster._centres.sampling import sample_size, stand_in
 from hornbook.cluster._centres.screening import label_and_measure, label_rows
-from hornbook.cluster._centres.seeding import Seeder, local_search
+from hornbook.cluster._centres.seeding import Seeder
 from hornbook.cluster._centres.tally import NO_LABELS, count, variation_in
 from hornbook.cluster.variation import Variation
 
@@ -240,7 +241,7 @@ class KMeans(_Centres):
     ----------
     n_clusters : int
     init : {"local-search", "k-means++", "random"}, array or function
-        The default is greedy k-means++, then a search that moves badly placed centres.
+        The default draws more centres than are wanted, and merges and regroups them.
         An array holds the starting centres; a function of ``(X, n_clusters, random_state)``
         returns them.
     n_init : int or "auto"

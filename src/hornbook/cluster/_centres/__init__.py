@@ -5,5 +5,5 @@
 - `tally`: the sums from which means, costs and variation follow.
 - `nearest`: a row's nearest centre, exactly. `screening` and `bounds` find it sooner, and
   `searches` chooses among the three. `packing` lays the rows out for them.
-- `seeding`, `sampling`: where the centres start.
+- `seeding`, `local_search`, `sampling`: where the centres start.
 """

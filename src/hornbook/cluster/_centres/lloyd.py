@@ -23,6 +23,8 @@ class Step(NamedTuple):
     """Each cluster's total weight."""
     better_centres: Matrix
     """The best centre for each cluster; for an empty one, the centre that it had."""
+    sure_fall: float = 0.0
+    """A move to those lowers the cost by at least this."""
 
 
 class Partition(Protocol):
@@ -48,8 +50,6 @@ class Solution(NamedTuple):
 
     centres: Matrix
     sizes: Vector
-    next_centres: Matrix
-    """Where another step would put them."""
     costs: list[float]
     """At the start, and after each step."""
     converged: bool
@@ -77,7 +77,7 @@ def lloyd(
         has_stalled = len(costs) > 1 and costs[-2] - costs[-1] <= tol * costs[-1]
         converged = stands_still or (has_stalled and not relocated)
         if converged or len(costs) > max_steps:
-            return Solution(centres, step.sizes, better, costs, converged)
+            return Solution(centres, step.sizes, costs, converged)
         centres = better
 
 

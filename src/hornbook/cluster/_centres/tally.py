@@ -77,14 +77,16 @@ def read(tally: Matrix, anchors: Matrix, centres: Matrix) -> tuple[Step, bool]:
     It must if it is worn: rounded at sizes so large that what is left lacks digits.
     """
     sizes, means = np.zeros(len(centres)), centres.copy()
-    cost, is_worn = _read(tally, anchors, sizes, means)
-    return Step(cost, sizes, means), is_worn
+    cost, fall, is_worn = _read(tally, anchors, sizes, means)
+    return Step(cost, sizes, means, fall), is_worn
 
 
 @jit(allocates=False)
-def _read(tally: Matrix, anchors: Matrix, sizes: Vector, centres: Matrix) -> tuple[float, bool]:
-    """Fill in the `sizes`, and move the `centres` to the means."""
-    cost = all_squares = 0.0
+def _read(
+    tally: Matrix, anchors: Matrix, sizes: Vector, centres: Matrix
+) -> tuple[float, float, bool]:
+    """Fill in the `sizes`, and move the `centres` to the means. The cost is that before."""
+    cost = fall = all_squares = 0.0
     is_worn = False
     for cluster in range(len(tally)):
         sums = tally[cluster]
@@ -93,16 +95,26 @@ def _read(tally: Matrix, anchors: Matrix, sizes: Vector, centres: Matrix) -> tup
         is_worn |= sums[_COUNT] > 0 and size < sums[_LOST_WEIGHT] / 1024
         if sums[_COUNT] > 0 and size > 0:
             sizes[cluster] = size
-            cost += sums[_SQUARES]
-            for column in range(centres.shape[1]):
-                offset = centres[cluster, column] - anchors[cluster, column]
-                cost += offset * (size * offset - 2 * sums[column])
+            offset_cost, lag = _offset_costs(centres[cluster], anchors[cluster], sums, size)
+            cost, fall = cost + sums[_SQUARES] + offset_cost, fall + lag
             for column in range(centres.shape[1]):
                 anchor, gaps = anchors[cluster, column], sums[column]
                 # Whichever form rounds just once on whole numbers, so that ties stay ties.
                 whole = 0.0 if abs(gaps) < 1e-6 * size * abs(anchor) else anchor
                 centres[cluster, column] = (anchor - whole) + (size * whole + gaps) / size
-    return cost, is_worn or cost < all_squares / 64
+    return cost, fall, is_worn or cost < all_squares / 64
+
+
+@jit(inline=True, sums=True)
+def _offset_costs(centre: Vector, anchor: Vector, gaps: Vector, size: float) -> tuple[float, float]:
+    """Return how much more a cluster costs at its centre than at its anchor, and than at best."""
+    over_anchor = over_mean = 0.0
+    for column in range(len(centre)):
+        offset = centre[column] - anchor[column]
+        lag = offset - gaps[column] * (1 / size)
+        over_anchor += offset * (size * offset - 2 * gaps[column])
+        over_mean += lag * lag
+    return over_anchor, size * over_mean
 
 
 def variation_in(tally: Matrix, anchors: Matrix) -> Variation:
