@@ -1,6 +1,6 @@
 """Lets `python -m hornbook` stand for `hornbook`."""
 
-from hornbook.cli import main
+from hornbook.cli import run_and_exit
 
 if __name__ == "__main__":
-    main()
+    run_and_exit()

@@ -54,7 +54,8 @@ def check_symbols(estimator: Any, X: Any, *, reset: bool) -> Array:
 
 
 def _with_columns_checked(estimator: Any, X: Any, reset: bool, dtype: Any) -> Array:
-    matrix, names = _plain_matrix(X)
+    is_text = dtype is None and type(X) is np.ndarray and X.dtype.kind == "U"
+    matrix, names = (X, None) if is_text and X.ndim == 2 and X.size else _plain_matrix(X)
     known = getattr(estimator, "feature_names_in_", None)
     if matrix is not None and reset:
         estimator.n_features_in_ = matrix.shape[1]

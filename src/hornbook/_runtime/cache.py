@@ -6,6 +6,7 @@ to any of them leaves the old files unused.
 """
 
 import hashlib
+import os
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -33,9 +34,12 @@ def cache_on_disk(kernel: Any) -> None:
 def _sources_hash() -> str:
     package = Path(__file__).parent.parent
     digest = hashlib.sha256(numba.__version__.encode())
-    for path in sorted(package.rglob("*.py")):
-        if path.relative_to(package).parts[0] not in _LAYERS_WITHOUT_KERNELS:
-            digest.update(path.read_bytes())
+    for folder, subfolders, names in os.walk(package):
+        skipped = _LAYERS_WITHOUT_KERNELS if folder == str(package) else set()
+        subfolders[:] = sorted(set(subfolders) - skipped - {"__pycache__"})
+        for name in sorted(names):
+            if name.endswith(".py"):
+                digest.update(Path(folder, name).read_bytes())
     return digest.hexdigest()[:12]
 
 

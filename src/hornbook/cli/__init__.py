@@ -5,7 +5,9 @@ A command imports what it needs in its own body, so that `--help` loads nothing 
 
 import atexit
 import gc
+import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -52,10 +54,8 @@ def main() -> None:
     """Run a command. A problem that the user can put right gets one line, not a traceback."""
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # Later imports make many objects too. Searching them often, and again at exit, takes longer
-    # than a small run's work.
+    # Later imports make many objects too. Searching them often would slow a small run.
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
     try:
         app(prog_name="hornbook")
     except InputError as error:
@@ -65,3 +65,23 @@ def main() -> None:
     except MemoryError as error:
         complain(f"There is not enough memory. {error}")
     sys.exit(1)
+
+
+def run_and_exit() -> None:
+    """Be the whole process: run a command, and end without taking the libraries apart again."""
+    status = None
+
+    # Registered before the libraries' own handlers, it runs after them and after all threads end.
+    @atexit.register
+    def leave() -> None:
+        if isinstance(status, int):
+            with suppress(OSError):  # Python's own exit reports output that cannot be written.
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(status)
+
+    try:
+        main()
+    except SystemExit as ending:
+        status = ending.code
+        raise

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 _PROGRAM = """
-from hornbook.cli.imports import import_sklearn
-import_sklearn()
+from hornbook.cli.imports import import_libraries
+import_libraries()
 from hornbook.analysis.warmup import warm_late_learners
 warm_late_learners()
 """

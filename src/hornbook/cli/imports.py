@@ -1,8 +1,7 @@
-"""Imports scikit-learn, NumPy and SciPy in a third of the usual time.
+"""Imports scikit-learn, NumPy, SciPy and Numba in less than half the usual time.
 
-scikit-learn loads SciPy's statistics, its special functions and pandas for code that no command
-runs, and SciPy loads every part of NumPy. While it is imported, each of those has a stand-in,
-which loads the real one at first use.
+They load SciPy's statistics, pandas and more for code that no command runs. While they are
+imported, each of those has a stand-in, which loads the real one at first use.
 """
 
 import gc
@@ -17,8 +16,10 @@ from types import ModuleType
 from typing import Any
 
 _SELDOM_USED = (
-    *("scipy.stats", "scipy.special", "pandas"),
-    *("numpy.f2py", "numpy.testing", "numpy.polynomial"),
+    *("numpy.f2py", "numpy.testing"),  # By SciPy, which copies every name in NumPy.
+    *("scipy.stats", "scipy.special", "pandas"),  # By scikit-learn.
+    "asyncio",  # By joblib.
+    "yaml",  # By Numba.
 )
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
@@ -44,8 +45,8 @@ class _StandIn(ModuleType):
         return getattr(import_module(self.__name__), name)
 
 
-def import_sklearn() -> None:
-    """Import scikit-learn, and leave no stand-in where another importer would find it."""
+def import_libraries() -> None:
+    """Import them, and leave no stand-in where another importer would find it."""
     with ExitStack() as ending:
         # Hornbook holds BLAS to one thread, and the others would spin for a while as they start.
         if _BLAS_THREADS not in os.environ:
@@ -60,16 +61,17 @@ def import_sklearn() -> None:
                 stand_in = _StandIn(name)
                 stand_in.step_in()
                 ending.callback(stand_in.withdraw)
+        import_module("numba")
         import_module("sklearn")
 
 
 def importing_lightly(command: Callable[..., None]) -> Callable[..., None]:
-    """Make a command import scikit-learn in that way, once its arguments have been parsed."""
+    """Make a command import them in that way, once its arguments have been parsed."""
 
     @wraps(command)
     def run(**arguments: Any) -> None:
         if "sklearn" not in sys.modules:
-            import_sklearn()
+            import_libraries()
         command(**arguments)
 
     return run
