@@ -83,7 +83,7 @@ def searches(X, space, names):
     for name in names:
         if structure := BUILDERS[name](space.term, X):
             index = NeighbourIndex(X, space.term, space.rooted)
-            index._methods = [_Method(lambda structure=structure: structure, np.inf, 0)]
+            index._planned = [_Method(lambda structure=structure: structure, np.inf, 0)]
             yield index
 
 
@@ -155,7 +155,7 @@ def test_every_method_minimises_a_goal_within_limits(goal, table, limited):
 def test_the_queries_that_a_tree_reorders_and_gives_up_on_go_to_the_scan():
     X = default_rng(0).normal(size=(7000, 20))
     index = NeighbourIndex(X, SquaredGap(), rooted=True)
-    index._methods = [_Method(partial(build_tree, index.rows), 0, 0), index._methods[-1]]
+    index._planned = [_Method(partial(build_tree, index.rows), 0, 0), index._methods[-1]]
     found = index.search(Request(X[:1000], 3))
     assert_array_equal(found.rows[::50], reference.nearest(X[:1000:50], X, 3)[1])
     assert_array_equal(found.rows[:, 0], np.arange(1000))

@@ -42,6 +42,8 @@ _QUICK_SCAN = 600
 _CACHED_CELLS = 1 << 17
 _WALK_BLOCK, _SCAN_BLOCK = 8192, 256
 _LIST_CELLS = 1 << 18
+# Less work is done before a second thread has woken, and the two have taken turns at the Python.
+_SHARED_CYCLES = 3 * BLOCK_COST
 # Ctrl-C is seen between blocks.
 _LONGEST_BLOCK = 1 << 29
 
@@ -76,8 +78,13 @@ class NeighbourIndex:
         self.rows = frozen(rows, rows.dtype)
         self.term = term
         self._rooted = rooted
-        self._methods = _plan(self.rows, term)
+        self._planned: list[_Method] = []
         self._n_queries = 0
+
+    @property
+    def _methods(self) -> list[_Method]:
+        self._planned = self._planned or _plan(self.rows, self.term)
+        return self._planned
 
     def sure_tree(self) -> KDTree | None:
         """Return the kd-tree, if the rows are so many and so narrow that it is sure to be used."""
@@ -95,7 +102,7 @@ class NeighbourIndex:
         pending: Indices = np.arange(len(request.queries))
         if self._n_queries <= _FEW_QUERIES or self._is_trifling(request):
             pending = self._attempt(None, np.inf, request, pending, found)
-        for method in self._methods:
+        for method in self._methods if len(pending) else ():
             if len(pending) and self._n_queries >= method.due:
                 structure = method.structure = method.structure or method.build()
                 n_tried = len(pending)
@@ -158,13 +165,12 @@ class NeighbourIndex:
 
     def _block_size(self, is_walk: bool, n_queries: int, n_neighbours: int) -> int:
         """Share the queries among the threads, in blocks that are neither trivial nor long."""
-        size = min(_WALK_BLOCK if is_walk else _SCAN_BLOCK, _LIST_CELLS // n_neighbours)
-        cycles = 1000 + 100 * n_neighbours
-        if not is_walk:
-            cycles += self.rows.size // 16
-            size = min(size, _LONGEST_BLOCK // cycles)
-        share = max(-(-n_queries // allowed_threads()), BLOCK_COST // cycles)
-        size = max(1, min(size, share))
+        cycles = 1000 + 100 * n_neighbours + (0 if is_walk else self.rows.size // 16)
+        size = min(n_queries, _LIST_CELLS // n_neighbours, _LONGEST_BLOCK // cycles)
+        if n_queries * cycles > _SHARED_CYCLES:
+            share = -(-n_queries // allowed_threads())
+            size = min(size, share, _WALK_BLOCK if is_walk else _SCAN_BLOCK)
+        size = max(1, size)
         return size + -size % 4
 
 
