@@ -16,6 +16,7 @@ from hornbook import NadarayaWatson
 from hornbook.neighbors import _bandwidth
 from hornbook.neighbors._coordinates import Training
 from hornbook.neighbors._pair_table import PairTable
+from hornbook.neighbors._trials import Trials
 from tests import support
 from tests.reference import kernel_regression as reference
 
@@ -94,6 +95,20 @@ def test_queries_at_the_ends_of_float64_get_a_mean_of_targets(n_rows, bandwidth)
 def test_rows_outside_the_tricube_window_have_no_weight():
     model = NadarayaWatson(kernel="tricube", bandwidth=1)
     assert model.fit([[0], [0.1], [5], [9]], [1, 1, 50, 100]).predict([[0]]) == 1
+
+
+@pytest.mark.parametrize("bandwidth", [1e-7, 0.7, np.linspace(1, 3, 70)])
+def test_dot_products_of_long_rows_lose_no_digits_between_close_ones(bandwidth):
+    random = default_rng(0)
+    X, y = random.normal(size=(301, 70)), random.normal(size=301)
+    X[1:4] = X[0] + 1e-8 * random.normal(size=(3, 70))
+    queries = np.r_[X[:6], random.normal(size=(31, 70)) / 3, 1e3 * X[:2]]
+    model = NadarayaWatson(bandwidth=bandwidth).fit(X, y)
+    assert model._smoother._squares is not None
+    found = model.predict(queries)
+    expected = reference.predict(X, y, np.ones(301), queries, bandwidth=bandwidth)
+    assert_allclose(found, expected, atol=1e-12)
+    assert_array_equal([model.predict(query[None])[0] for query in queries], found)
 
 
 def test_groups_far_apart_lose_no_digits():
@@ -181,14 +196,15 @@ def test_the_table_gives_the_leave_one_out_errors(shape):
     X, y = np.r_[X, X[:3]], np.r_[y, y[:2], 0]
     counts = default_rng(0).integers(1, 4, len(X))
     levels = np.r_[np.arange(6, -6, -0.5), 0.3, -0.2, 0.1]
-    table = PairTable(Training.of(X, y, counts * 1.0), np.full(shape[1], 2.0))
+    table = PairTable(Trials.unmerged(Training.of(X, y, counts * 1.0)), np.full(shape[1], 2.0))
     X, y = X.repeat(counts, axis=0), y.repeat(counts)
     expected = [reference.leave_one_out_error(X, y, bandwidth=2 * 2**level) for level in levels]
     assert_allclose(table.errors(levels) * counts.max() / len(X), expected, rtol=1e-10)
 
 
-def test_the_table_and_the_smoother_choose_alike(monkeypatch):
-    X, y = wave(400, 3)
+@pytest.mark.parametrize("change", [np.asarray, np.round], ids=["distinct", "agreeing by chance"])
+def test_the_table_and_the_smoother_choose_alike(monkeypatch, change):
+    X, y = map(change, wave(400, 3))
     expected = NadarayaWatson().fit(X, y).bandwidth_
     monkeypatch.setattr(_bandwidth, "_suits_a_table", lambda *_: False)
     assert_array_equal(NadarayaWatson().fit(X, y).bandwidth_, expected)

@@ -17,7 +17,7 @@ from hornbook._runtime.arrays import Indices, Matrix, Vector
 from hornbook.neighbors._coordinates import Training
 from hornbook.neighbors._pair_table import PairTable
 from hornbook.neighbors._smoother import Method, Smoother
-from hornbook.neighbors._trials import may_agree_by_chance, trials
+from hornbook.neighbors._trials import Trials, may_agree_by_chance, merged_trials
 
 # A level is the log₂ of a multiple.
 _RUNG = 0.5
@@ -69,12 +69,12 @@ def choose_bandwidth(training: Training, method: Method) -> Vector:
     if spreads.min() == np.inf or lowest == highest:
         return spreads
     training = training._replace(y=(y / 2 - lowest) / (highest - lowest))
-    if not _suits_a_table(training, method) or may_agree_by_chance(training):
-        training, stakes, has_chance_twins = trials(training)
-        if has_chance_twins or not _suits_a_table(training, method):
-            return spreads * 2 ** _level_by_smoother(training, stakes, spreads, method)
-    table = PairTable(training, spreads)
-    ladder = _ladder(_small_gap(table.gaps, training.weights), X.shape[1])
+    is_plain = _suits_a_table(training, method) and not may_agree_by_chance(training)
+    trials = Trials.unmerged(training) if is_plain else merged_trials(training)
+    if not _suits_a_table(trials.training, method):
+        return spreads * 2 ** _level_by_smoother(trials, spreads, method)
+    table = PairTable(trials, spreads)
+    ladder = _ladder(_small_gap(table.gaps, trials.training.weights), X.shape[1])
     return spreads * 2 ** _refined_level(_ErrorCurve(table.errors), ladder)
 
 
@@ -89,10 +89,9 @@ def _refined_level(curve: _ErrorCurve, ladder: Vector) -> float:
     return curve.best()
 
 
-def _level_by_smoother(
-    training: Training, stakes: Vector, spreads: Vector, method: Method
-) -> float:
-    """Return the best level for any number of `trials`, by any method."""
+def _level_by_smoother(trials: Trials, spreads: Vector, method: Method) -> float:
+    """Return the best level for any number of merged trials, by any method."""
+    training, stakes, _ = trials
     X, y, *_ = training
     smoother = Smoother(training, spreads)
     tried = np.flatnonzero(stakes[smoother.order])
@@ -121,7 +120,7 @@ def _level_by_smoother(
 
 
 def _spreads(X: Matrix, weights: Vector) -> Vector:
-    spreads = np.sqrt(grouped_moments(X, weights=weights).variance[0])
+    spreads = np.sqrt(grouped_moments(X, np.zeros(len(X), np.int32), 1, weights).variance[0])
     # The variance of a column in extreme units does not fit a float64.
     if len(unsure := np.flatnonzero(~((spreads > 1e-100) & (spreads < 1e100)))):
         X = X.take(unsure, axis=1)

@@ -24,7 +24,8 @@ from hornbook._runtime.jit import jit
 from hornbook._runtime.simd import fma, minimum, store, total, where
 from hornbook._runtime.strips import STRIP64, load_strip, spread, spread_item
 from hornbook._runtime.threads import blocks, parallel_map
-from hornbook.neighbors._coordinates import Coordinates, Training
+from hornbook.neighbors._coordinates import Coordinates
+from hornbook.neighbors._trials import Trials
 
 _DISTANCE = FusedSquaredGap()
 # Each squaring doubles a weight's relative error, so an exponential starts afresh this often.
@@ -39,12 +40,15 @@ class _Pairs(NamedTuple):
     weights: Vector
     targets: Vector
     weighted_targets: Vector
+    stakes: Vector
+    marks: Vector
 
 
 class PairTable:
-    """The distances between training rows. Those that agree in X and y are left out together."""
+    """The distances between the rows of some trials."""
 
-    def __init__(self, training: Training, widths: Vector) -> None:
+    def __init__(self, trials: Trials, widths: Vector) -> None:
+        training, stakes, marks = trials
         X, y, weights, *_ = training
         coordinates = Coordinates(training, widths)
         points = frozen(coordinates.place(X))
@@ -52,7 +56,7 @@ class PairTable:
         shape = n_panels, len(X) + -len(X) % TILE_ROWS, STRIP64
         distances = aligned_empty(math.prod(shape), np.float64).reshape(shape)
         distances[-1] = distances[:, len(X) :] = np.inf
-        self._pairs = _Pairs(distances, *in_whole_strips(weights, y, weights * y))
+        self._pairs = _Pairs(distances, *in_whole_strips(weights, y, weights * y, stakes, marks))
         self._unit = coordinates.unit
         gaps = np.empty(n_panels * STRIP64)
 
@@ -118,11 +122,11 @@ def _start_from_nearest(pairs: _Pairs, start: int, stop: int, gaps: Vector) -> N
     """
     zero, infinity = spread(0.0), spread(np.inf)
     for panel in range(start, stop):
-        block, own_targets = pairs.distances[panel], load_strip(pairs.targets, panel * STRIP64)
+        block, own_marks = pairs.distances[panel], load_strip(pairs.marks, panel * STRIP64)
         nearest = gap = infinity
         for row in range(len(block)):
             squared = load_strip(block, row * STRIP64)
-            is_copy = (squared == zero) & (own_targets == spread_item(pairs.targets, row))
+            is_copy = (squared == zero) & (own_marks == spread_item(pairs.marks, row))
             squared = where(is_copy, infinity, squared)
             store(block, row * STRIP64, squared)
             nearest = minimum(squared, nearest)
@@ -154,12 +158,12 @@ def _measure(
                     d = exp2(load_strip(block, (first + 3) * STRIP64) * rate)
                 _add((a, b, c, d), pairs.weights, first, sums, 2 * level)
                 _add((a, b, c, d), pairs.weighted_targets, first, sums, 2 * level + 1)
-        weights = load_strip(pairs.weights, panel * STRIP64)
+        stakes = load_strip(pairs.stakes, panel * STRIP64)
         for level in range(len(rates)):
             at = 2 * level * STRIP64
             fits = load_strip(sums, at + STRIP64) / load_strip(sums, at)
-            misses = where(weights > zero, fits - load_strip(pairs.targets, panel * STRIP64), zero)
-            errors[panel - start, level] = total(weights * misses * misses)
+            misses = where(stakes > zero, fits - load_strip(pairs.targets, panel * STRIP64), zero)
+            errors[panel - start, level] = total(stakes * misses * misses)
 
 
 @jit(inline=True)

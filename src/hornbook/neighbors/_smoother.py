@@ -11,16 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbook._numerics.kdtree import build_tree
-from hornbook._numerics.search.metrics import power_of_two
+from hornbook._numerics.search.metrics import power_of_two, spaced_rows
 from hornbook._numerics.tile import TILE_ROWS, in_whole_strips, pack
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
+from hornbook._runtime.strips import STRIP64
 from hornbook._runtime.threads import allowed_threads, parallel_map
 from hornbook.neighbors._coordinates import Coordinates, Training
 from hornbook.neighbors._smoothing_sums import (
     BOX,
     GAUSSIAN,
     KERNELS,
+    MOST_CANCELLATION,
     PackedRows,
+    Squares,
     Sums,
     Windows,
     count_terms,
@@ -31,6 +34,8 @@ from hornbook.neighbors._smoothing_sums import (
 
 _EPS = float(np.finfo(np.float64).eps)
 _TREE_ROWS, _TREE_COLUMNS = 2048, 8
+_LONG_ROW, _SAMPLE_ROWS = 64, 24
+_NO_SQUARES = Squares(np.empty(0), np.empty(0))
 # About a millisecond, in columns compared.
 _BLOCK_COST = 1 << 26
 _BLOCK_SUMS = 1 << 18
@@ -66,6 +71,7 @@ class Smoother:
             self._tree.points if self._tree else pack(points, padding=np.inf),
             *in_whole_strips(weights[self.order], (y[self.order] - self._offset) / self._size),
         )
+        self._squares = _squared_lengths(points) if _suits_products(points) else None
         # Past this, all rows together weigh less than a rounding error on the nearest one.
         self._gaussian_support = 2 * math.log(weights.sum() / weights.min() / _EPS)
 
@@ -140,7 +146,11 @@ class Smoother:
         if self._tree:
             search_tree(self._rows, self._tree, np.empty_like(self._tree.children), windows, sums)
         else:
-            scan_rows(self._rows, np.arange(len(self._rows.points)), windows, sums)
+            squares = _NO_SQUARES
+            # The other kernels have edges, which only direct differences place exactly.
+            if self._squares is not None and kernel == GAUSSIAN:
+                squares = Squares(self._squares, _squared_lengths(queries))
+            scan_rows(self._rows, np.arange(len(self._rows.points)), squares, windows, sums)
         return sums
 
     def _sharpness(self, queries: Matrix, squared_radii: Array, kernel: int) -> Matrix:
@@ -152,6 +162,23 @@ class Smoother:
             squared_radii = (radii + slack if kernel == BOX else (radii - slack).clip(0)) ** 2
         sharpness = np.empty((len(queries), squared_radii.shape[-1]))
         return np.divide(1, np.maximum(squared_radii, 1e-300), out=sharpness)
+
+
+def _suits_products(points: Matrix) -> bool:
+    """Say whether the rows are long, and seldom so close that their dot products would cancel."""
+    if points.shape[1] < _LONG_ROW:
+        return False
+    sample = spaced_rows(points, _SAMPLE_ROWS)
+    products = sample @ sample.T
+    both = products.diagonal() + products.diagonal()[:, None]
+    return np.count_nonzero(MOST_CANCELLATION * (both - 2 * products) <= both) <= len(sample)
+
+
+def _squared_lengths(points: Matrix) -> Vector:
+    """Return them for whole panels, which infinite rows fill out."""
+    squares = np.full(len(points) + -len(points) % STRIP64, np.inf)
+    np.einsum("ij,ij->i", points, points, out=squares[: len(points)])
+    return squares
 
 
 def _intercepts(moments: Matrix, n_columns: int) -> Vector:

@@ -5,6 +5,9 @@ reaches the chunk turns those into weights. Gaussian weights are relative to the
 so far, so they never all underflow; when a nearer row turns up, the sums are scaled down.
 `scan_rows` visits every row, and `search_tree` only the leaves within reach.
 
+Long rows may be compared as |a|² + |b|² - 2 a·b, in half the operations. A distance in which
+that cancels more than a few bits is taken again by differences.
+
 The sums are the lower triangle, row by row, of Σ weight z z' for z = (1, target, row - query).
 A local mean needs only the first two.
 """
@@ -15,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbook._numerics.kdtree import WIDTH, KDTree, box_distances, leaves_within
-from hornbook._numerics.tile import TILE_ROWS, FusedSquaredGap, strip, tile
+from hornbook._numerics.tile import TILE_ROWS, FusedSquaredGap, Product, strip, tile
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, aligned_empty
 from hornbook._runtime.exponential import exp2
 from hornbook._runtime.jit import jit
@@ -39,7 +42,8 @@ GAUSSIAN, EPANECHNIKOV, TRICUBE, BOX = range(len(KERNELS))
 _CHUNK_ROWS = 256
 _CHUNK_PANELS = _CHUNK_ROWS // WIDTH
 _GAUSSIAN_POWER = -0.5 / math.log(2)
-_DISTANCE = FusedSquaredGap()
+_DISTANCE, _PRODUCT = FusedSquaredGap(), Product()
+MOST_CANCELLATION = 16.0
 
 
 class PackedRows(NamedTuple):
@@ -61,6 +65,13 @@ class Windows(NamedTuple):
     kernel: int
     support: float
     """The (distance / bandwidth)² beyond which a weight is zero or, if Gaussian, negligible."""
+
+
+class Squares(NamedTuple):
+    """Squared lengths, for distances from dot products; or empty, for direct differences."""
+
+    rows: Vector
+    queries: Vector
 
 
 class Sums(NamedTuple):
@@ -99,23 +110,47 @@ def empty_sums(windows: Windows, degree: int) -> Sums:
 
 
 @jit(allocates=False)
-def scan_rows(rows: PackedRows, panels: Indices, windows: Windows, sums: Sums) -> None:
+def scan_rows(
+    rows: PackedRows, panels: Indices, squares: Squares, windows: Windows, sums: Sums
+) -> None:
     """Add up the `panels` for every query. A panel stays in cache while a batch passes it."""
-    queries, distances = windows.queries, sums.distances
+    queries, distances, zero = windows.queries, sums.distances, spread(0.0)
     for start in range(0, len(panels), _CHUNK_PANELS):
         chunk = panels[start : start + _CHUNK_PANELS]
         for batch in range(0, len(queries), len(distances)):
             end = min(batch + len(distances), len(queries))
             for at in range(len(chunk)):
                 for first in range(batch, end, TILE_ROWS):
-                    strips = tile(_DISTANCE, rows.points, chunk[at], queries, first, spread(0.0))
+                    if len(squares.rows):
+                        strips = tile(_PRODUCT, rows.points, chunk[at], queries, first, zero)
+                    else:
+                        strips = tile(_DISTANCE, rows.points, chunk[at], queries, first, zero)
                     place = (first - batch) * _CHUNK_ROWS + at * WIDTH
                     store(distances, place, strips[0])
                     store(distances, place + _CHUNK_ROWS, strips[1])
                     store(distances, place + 2 * _CHUNK_ROWS, strips[2])
                     store(distances, place + 3 * _CHUNK_ROWS, strips[3])
             for query in range(batch, end):
-                _add_chunk(rows, chunk, distances[query - batch], windows, query, sums)
+                line = distances[query - batch]
+                if len(squares.rows):
+                    _from_products(rows.points, chunk, squares, queries, query, line)
+                _add_chunk(rows, chunk, line, windows, query, sums)
+
+
+@jit(inline=True)
+def _from_products(
+    points: Array, chunk: Indices, squares: Squares, queries: Matrix, query: int, line: Vector
+) -> None:
+    """Turn a query's dot products with a chunk into squared distances."""
+    for at in range(len(chunk)):
+        both = load_strip(squares.rows, chunk[at] * WIDTH) + spread(squares.queries[query])
+        found = fma(spread(-2.0), load_strip(line, at * WIDTH), both)
+        found = where(both < spread(np.inf), found, both)
+        is_unsure = found * spread(MOST_CANCELLATION) < both
+        if bits(is_unsure):
+            direct = strip(_DISTANCE, points, chunk[at], queries, query, spread(0.0))
+            found = where(is_unsure, direct, found)
+        store(line, at * WIDTH, found)
 
 
 @jit(allocates=False)

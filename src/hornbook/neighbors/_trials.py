@@ -15,42 +15,49 @@ from hornbook.neighbors._coordinates import Training
 
 
 class Trials(NamedTuple):
-    """Rows that are each predicted from all the others."""
+    """Rows that are each predicted from the others."""
 
     training: Training
     stakes: Vector
     """The weight of each row's error."""
-    has_chance_twins: bool
+    marks: Vector
+    """Rows that agree in X and in this are left out together."""
+
+    @classmethod
+    def unmerged(cls, training: Training) -> "Trials":
+        """Return the trials of rows of which none agree by chance."""
+        return cls(training, training.weights, training.y)
 
 
 def may_agree_by_chance(training: Training) -> bool:
     """Rule that out quickly for most tables."""
     with np.errstate(over="ignore", invalid="ignore"):
-        return _has_ties(training.y) and _has_ties(np.nan_to_num(training.X.sum(axis=1)))
+        return _may_tie(training.y) and _may_tie(training.X.sum(axis=1))
 
 
-def trials(training: Training) -> Trials:
+def merged_trials(training: Training) -> Trials:
     """Merge the rows that agree. Of those that do by chance, all but one are then never tried."""
     X, y, weights, *_ = training
-    place, target = _numbered(_row_bytes(X)), _numbered(y)
-    _, first, group = np.unique(place * len(y) + target, return_index=True, return_inverse=True)
-    order = first.argsort()
-    first, merged = first[order], np.bincount(group, weights)[order]
-    place, target = place[first], target[first]
+    place, target = _first_equals(_row_bytes(X)), _first_equals(y)
+    group = _first_equals(place * len(y) + target)
+    counts = np.bincount(group)
+    first = counts.nonzero()[0]
+    merged, place, target = np.bincount(group, weights)[first], place[first], target[first]
 
     is_chance = (np.bincount(place)[place] > 1) & (np.bincount(target)[target] > 1)
-    one_row = np.minimum(merged / np.bincount(group)[order], training.unit_weight)
-    twins = np.flatnonzero(is_chance & (merged > 1.5 * one_row))
-    rows = np.append(first, first[twins])
-    weights = np.append(merged, (merged - one_row)[twins])
+    one_row = np.minimum(merged / counts[first], training.unit_weight)
+    twins = (is_chance & (merged > 1.5 * one_row)).nonzero()[0]
+    rows = np.concatenate([first, first[twins]])
+    weights = np.concatenate([merged, (merged - one_row)[twins]])
     weights[twins] = one_row[twins]
-    stakes = np.concatenate([merged, np.zeros(len(twins))], dtype=np.float64)
-    return Trials(Training.of(X[rows], y[rows], weights), stakes, len(twins) > 0)
+    stakes = np.concatenate([merged, np.zeros(len(twins))])
+    training = Training.of(X.take(rows, axis=0), y[rows], weights)
+    return Trials(training, stakes, np.arange(len(rows), dtype=np.float64))
 
 
-def _has_ties(values: Vector) -> bool:
+def _may_tie(values: Vector) -> bool:
     values = np.sort(values)
-    return bool((values[1:] == values[:-1]).any())
+    return not (values[1:] > values[:-1]).all()
 
 
 def _row_bytes(X: Matrix) -> Array:
@@ -58,6 +65,7 @@ def _row_bytes(X: Matrix) -> Array:
     return X.view(np.dtype((np.void, X.itemsize * X.shape[1]))).ravel()
 
 
-def _numbered(values: Array) -> Indices:
-    """Give equal values one number."""
-    return np.sort(values).searchsorted(values)
+def _first_equals(values: Array) -> Indices:
+    """Return where each value first occurs."""
+    order = values.argsort(kind="stable")
+    return order[values[order].searchsorted(values)]
