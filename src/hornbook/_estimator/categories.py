@@ -84,20 +84,23 @@ def check_mixed_rows(estimator: Any, X: Any, *, reset: bool, extend: bool = Fals
         validate_data(estimator, X, reset=reset, skip_check_array=True)
     if len(X) == 0:
         raise ValueError("Found array with 0 sample(s) while a minimum of 1 is required.")
-    columns = list(map(_Column, X.T) if frame is None else map(_read, frame.iter_columns()))
+    # A float matrix may be wide, and its columns of numbers need no attention.
+    columns = None if frame is None else list(map(_read, frame.iter_columns()))
+
+    def distinct(index: int) -> Array:
+        return _distinct(X[:, index] if columns is None else columns[index].values)
+
     if reset:
-        estimator.categories_ = [
-            _distinct(column.values) if chosen else None
-            for column, chosen in zip(columns, _chosen(estimator, spec), strict=True)
-        ]
+        chosen = _chosen(estimator, spec)
+        estimator.categories_ = [distinct(at) if one else None for at, one in enumerate(chosen)]
     elif extend:
         estimator.categories_ = [
-            None if known is None else _extended(known, _distinct(column.values))
-            for column, known in zip(columns, estimator.categories_, strict=True)
+            None if known is None else _extended(known, distinct(at))
+            for at, known in enumerate(estimator.categories_)
         ]
     if is_float_matrix:
         return CodedRows(X, estimator.categories_)
-    return _coded(estimator, columns, len(X))
+    return _coded(estimator, columns or list(map(_Column, X.T)), len(X))
 
 
 def merged_categories(parts: Sequence[list[Array | None] | None]) -> list[Array | None] | None:

@@ -140,9 +140,10 @@ class Encoding:
         if form == "scaled":
             for at in np.flatnonzero(np.isnan(stack.values).any(axis=1)).tolist():
                 inputs[at] = inputs[at]._replace(flags_missing=True)
-        for at in _expanding(inputs):
+        expanding = _expanding(inputs)
+        for at in expanding:
             inputs[at] = _planned(inputs[at], stack.column(at), form)
-        starts = _starts(inputs, form)
+        starts = _starts(inputs, expanding, form)
         centres, scales = np.zeros(starts[-1]), np.ones(starts[-1])
         fills = np.full(starts[-1], 0.0 if form == "scaled" else np.nan)
         encoding = cls(form, tuple(inputs), centres, scales, fills)
@@ -153,7 +154,7 @@ class Encoding:
     def _standardise(self, stack: Stack, starts: Indices) -> None:
         """Fit each input's first output. Sines, cosines and flags stay as they are."""
         means, spreads = _means_and_spreads(stack.values)
-        for at in _expanding(self.inputs):
+        for at in self._expanding:
             plan = self.inputs[at]
             if plan.kind == "date":
                 means[at], spreads[at] = _years(means[at]), spreads[at] / CYCLES["month"]
@@ -175,14 +176,20 @@ class Encoding:
         return np.repeat(np.arange(len(self.inputs)), np.diff(self._starts))
 
     @cached_property
+    def _expanding(self) -> list[int]:
+        return _expanding(self.inputs)
+
+    @cached_property
     def _starts(self) -> Indices:
-        return _starts(self.inputs, self.form)
+        return _starts(self.inputs, self._expanding, self.form)
 
     @cached_property
     def categorical(self) -> Mask:
         """Which output columns hold codes. Only the native form has any."""
-        coded = [self.form == "native" and plan.kind == "category" for plan in self.inputs]
-        return np.array(coded, np.bool_)[self.sources]
+        coded = np.zeros(len(self.inputs), np.bool_)
+        if self.form == "native":
+            coded[[at for at in self._expanding if self.inputs[at].kind == "category"]] = True
+        return coded[self.sources]
 
     def transform(self, table: Table) -> Array:
         """Return the C-ordered float64 matrix of a table that has the fitted columns."""
@@ -195,7 +202,7 @@ class Encoding:
     def transform_stack(self, stack: Stack) -> Array:
         """Return the matrix of a stack of the fitted columns."""
         inputs, starts = self.inputs, self._starts
-        vectors = {at: _values(inputs[at], stack.column(at)) for at in _expanding(inputs)}
+        vectors = {at: _values(inputs[at], stack.column(at)) for at in self._expanding}
         matrix = np.empty((stack.values.shape[1], len(self.centres)))
         # Columns are built in a block that stays in the cache, then turned into rows.
         step = max(1024, _CELLS_IN_CACHE // max(1, matrix.shape[1]))
@@ -224,9 +231,9 @@ def _expanding(inputs: Sequence[Input]) -> list[int]:
     return [at for at, plan in enumerate(inputs) if plan.kind != "number" or plan.flags_missing]
 
 
-def _starts(inputs: Sequence[Input], form: Form) -> Indices:
+def _starts(inputs: Sequence[Input], expanding: list[int], form: Form) -> Indices:
     """Return the position of each input's first output, and then the number of outputs."""
-    widths, expanding = np.ones(len(inputs), np.intp), _expanding(inputs)
+    widths = np.ones(len(inputs), np.intp)
     widths[expanding] = [len(inputs[at].outputs(form)) for at in expanding]
     return np.append(0, widths.cumsum())
 
