@@ -58,6 +58,20 @@ def test_dependent_columns_get_the_least_norm_and_the_rank(form):
         assert_allclose(Ridge(alpha).fit(form(X), y).coef_, model.coef_, atol=1e-8)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_constant_columns_get_no_slope_and_no_error_bar(form):
+    X, y = problem(50, 6)
+    X[:, [0, 4]] = [0.0, 7.3]
+    model, others = (
+        LinearRegression().fit(form(X), y),
+        LinearRegression().fit(X[:, [1, 2, 3, 5]], y),
+    )
+    assert model.rank_ == 4
+    assert_allclose(model.coef_, np.insert(others.coef_, [0, 3], 0))
+    expected = np.insert(others.summary().standard_errors[1:], [0, 3], np.nan)
+    assert_allclose(model.summary().standard_errors[1:], expected)
+
+
 def test_dependent_columns_in_other_units_keep_the_fit():
     X, y = one_hot(300)
     moved = X * np.logspace(-8, 8, X.shape[1])
@@ -159,6 +173,47 @@ def test_wide_sparse_data_is_solved_by_iteration(alpha, fit_intercept):
     assert_matches(model, X.toarray(), y, weights)
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
         model.set_params(max_iter=2).fit(X, y)
+
+
+def sparse_problem(n_rows, n_columns, density):
+    """Two targets, and a complete set of indicators beside a column that is never stored."""
+    random = default_rng(0)
+    words = sparse.random_array((n_rows, n_columns), density=density, rng=random)
+    levels = np.eye(4)[random.integers(3, size=n_rows)]
+    X = sparse.hstack([words, sparse.csr_array(levels)], format="csr")
+    return X, X @ random.normal(size=(X.shape[1], 2)) + random.normal(size=(n_rows, 2))
+
+
+@pytest.mark.parametrize(("alpha", "iterates"), [(10.0, True), (1e-4, False)])
+def test_sparse_ridge_keeps_its_digits_by_either_method(alpha, iterates):
+    X, y = sparse_problem(900, 600, 0.005)
+    weights = np.arange(900.0) % 3
+    model = Ridge(alpha, tol=0.5, max_iter=1).fit(X, y, weights)
+    assert (model.n_iter_ > 10) == iterates
+    assert model.normal_residual_ is None
+    dense = Ridge(alpha).fit(X.toarray(), y, weights)
+    assert_allclose(model.coef_, dense.coef_, atol=1e-9)
+    assert_allclose(model.intercept_, dense.intercept_, atol=1e-9)
+
+
+def test_sparse_ridge_that_converges_slowly_is_solved_directly():
+    X, y = sparse_problem(260, 250, 0.02)
+    model = Ridge(0.003).fit(X, y[:, 0])
+    assert model.n_iter_ == 1
+    assert_matches(model, X.toarray(), y[:, 0])
+
+
+@pytest.mark.parametrize("alpha", [0.0, 2.0])
+def test_iteration_is_blind_to_threads_and_to_empty_columns(alpha):
+    X, y = sparse_problem(20_000, 1100, 0.02)
+    one, two = (Ridge(alpha, tol=1e-9, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2))
+    assert_array_equal(one.coef_, two.coef_)
+    residuals = y - one.predict(X)
+    assert_allclose(X.T @ residuals, alpha * one.coef_.T, atol=1e-4)
+    spread_out = sparse.csr_array((X.data, 200 * X.indices, X.indptr), (20_000, 200 * X.shape[1]))
+    slopes = Ridge(alpha, tol=1e-9).fit(spread_out, y).coef_
+    assert_allclose(slopes[:, ::200], one.coef_, atol=1e-7)
+    assert np.count_nonzero(slopes) == np.count_nonzero(one.coef_)
 
 
 def test_a_timestamp_among_sparse_columns():

@@ -8,6 +8,7 @@ from hornbook._numerics.cholesky import damped_cholesky
 from hornbook._numerics.gram import grams, scatter
 from hornbook._numerics.products import column_sums, middle, scores
 from hornbook._numerics.rows import LocalRows
+from hornbook._numerics.sparse import sparse_rows
 from hornbook._runtime.arrays import frozen
 from hornbook._runtime.threads import using_threads
 
@@ -43,6 +44,14 @@ def test_the_operations_equal_their_definitions(form, shape):
     assert_allclose(column_sums(block, origin, factors, squared=True), factors @ rows**2)
     expected = [rows.T * row @ rows for row in factors]
     assert_allclose(grams(block, origin, np.sqrt(factors)), expected, atol=1e-9)
+
+
+def test_sparse_rows_that_are_mostly_full_give_the_same_matrix():
+    X, weights = table(50, 120)
+    block, roots = sparse_rows(sparse.csr_array(X)), np.sqrt(weights)[None]
+    origin = middle(block)
+    rows = np.column_stack([X - origin, np.ones(len(X))])
+    assert_allclose(grams(block, origin, roots)[0], rows.T * weights @ rows, atol=1e-9)
 
 
 @pytest.mark.parametrize("n_columns", [255, 333])

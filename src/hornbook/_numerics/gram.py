@@ -40,8 +40,11 @@ def grams(X: Any, origin: Vector | None, roots: Matrix, extra: Matrix | None = N
     width = X.shape[1] + extra.shape[1] + 1
     padded = -(-width // _PANEL) * _PANEL
     sums = aligned_zeros(len(roots), padded, padded)
+    if isinstance(X, SparseRows) and len(X.values) > X.shape[0] * (16 + X.shape[1] / 5):
+        X = frozen(X.to_scipy().toarray())  # A product in a register costs a fortieth as much.
     if isinstance(X, SparseRows):
-        _add_sparse_grams(shifted(X, origin), extra, roots, sums)
+        cells, places = np.empty(width), np.empty(width, np.uint32)
+        _add_sparse_grams(shifted(X, origin), extra, roots, cells, places, sums)
     else:
         start = dense_origin(X, origin)
 
@@ -91,9 +94,13 @@ class Scatter(NamedTuple):
 
 def scatter(rows: RowSource) -> Scatter:
     """Return the scatter of rows whose y is a matrix, in one pass."""
-    width = rows.shape[1]
-    effort = gram_effort(rows.n_cells // rows.shape[0])
-    return rows.reduce(_block_scatter, _merge_scatters, effort=effort, summary_size=width**2)
+    (n_rows, width), size = rows.shape, rows.shape[1] ** 2
+    n_stored = rows.n_cells // n_rows
+    effort = gram_effort(n_stored)
+    if n_stored < width:  # A sparse cell meets its row's others one by one, so fewer repay a block.
+        effort += n_stored / 4
+        size = min(size, int(8 * size / effort))
+    return rows.reduce(_block_scatter, _merge_scatters, effort=effort, summary_size=size)
 
 
 def _block_scatter(block: Block) -> Scatter:
@@ -215,11 +222,12 @@ def _add_at(sums: Array, at: int, halves: Any) -> None:
     store(sums, at + LANES64, load(sums, at + LANES64) + halves[1])
 
 
-@jit
-def _add_sparse_grams(X: SparseRows, extra: Matrix, roots: Matrix, sums: Array) -> None:
+@jit(allocates=False)
+def _add_sparse_grams(
+    X: SparseRows, extra: Matrix, roots: Matrix, cells: Vector, places: Array, sums: Array
+) -> None:
     values, columns, starts, (n_rows, n_columns) = X
     width = n_columns + extra.shape[1] + 1
-    cells, places = np.empty(width), np.empty(width, np.uint32)
     for row in range(n_rows):
         count = 0
         for at in range(starts[row], starts[row + 1]):
@@ -230,13 +238,22 @@ def _add_sparse_grams(X: SparseRows, extra: Matrix, roots: Matrix, sums: Array) 
             places[count] = column
             count += 1
         for which in range(len(sums)):
-            for one in range(count):
-                factor = roots[which, row] ** 2 * cells[one]
+            weight, matrix = roots[which, row] ** 2, sums[which]
+            if count % 2:
+                matrix[places[0], places[0]] += weight * cells[0] * cells[0]
+            # Two cells at a time share the loads, and the loop's unforeseen end.
+            for one in range(count % 2, count, 2):
+                upper, lower = places[one], places[one + 1]
+                first, second = weight * cells[one], weight * cells[one + 1]
                 for other in range(one + 1):
-                    sums[which, places[one], places[other]] += factor * cells[other]
+                    place, cell = places[other], cells[other]
+                    matrix[upper, place] += first * cell
+                    matrix[lower, place] += second * cell
+                matrix[lower, lower] += second * cells[one + 1]
     # Columns come in any order, so a product has landed on either side of the diagonal.
     for which in range(len(sums)):
-        for row in range(width):
-            for column in range(row):
-                sums[which, row, column] += sums[which, column, row]
-                sums[which, column, row] = sums[which, row, column]
+        for strip in range(0, width, LINE):
+            for row in range(strip, width):
+                for column in range(strip, min(row, strip + LINE)):
+                    sums[which, row, column] += sums[which, column, row]
+                    sums[which, column, row] = sums[which, row, column]

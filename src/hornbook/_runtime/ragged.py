@@ -90,7 +90,7 @@ def interleaved(_: Any, first: Any, second: Any) -> Any:
     """Return the rows of two columns, one after another, as a value of twice the length."""
     picks = [row + column * LANES64 for row in range(LANES64) for column in range(2)]
     signature = Lanes(types.float64, 2 * LANES64)(_DOUBLES, _DOUBLES)
-    return operation(signature, lambda _, builder, *columns: shuffled(builder, *columns, picks))
+    return operation(signature, lambda _, builder, a, b: shuffled(builder, a, b, picks))
 
 
 @intrinsic

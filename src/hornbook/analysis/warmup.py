@@ -77,6 +77,7 @@ def _linear_models() -> None:
     )
     for X in [*_tables(_SMALL), long_indexed]:
         _rehearse(hornbook.LogisticRegression(l1_ratio=0.5), X)
+    _rehearse(hornbook.LinearRegression(), _sparse_table().T.tocsr())
     # Columns that are all but dependent call for extended precision.
     _rehearse(hornbook.LinearRegression(), np.vander(np.linspace(1, 2, 50), 9))
 

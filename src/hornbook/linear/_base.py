@@ -74,6 +74,7 @@ class LinearModel(Estimator):
             if finish:
                 finish(block_scores, part)
 
+        effort = 1 + len(slopes) if issparse(X) else (3 + len(slopes)) * (1 + 8 / X.shape[1]) / 8
         with self._watching_for_non_finite(X):
-            parallel_map(fill, rows.cuts(effort=(3 + len(slopes)) * (1 + 8 / X.shape[1]) / 8))
+            parallel_map(fill, rows.cuts(effort))
         return outputs

@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 from hornbook._numerics.cholesky import Cholesky, unit_diagonal
 from hornbook._numerics.rows import Block, RowSource
 from hornbook._numerics.sparse import SparseRows
-from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, ratio
+from hornbook._runtime.arrays import Array, Indices, Mask, Matrix, Vector, ratio
 from hornbook.linear._passes import Centre, gram_times
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -38,6 +38,11 @@ class Factor(NamedTuple):
     condition: float
     """An estimate of the condition number of RᵀR, with its diagonal scaled to one."""
 
+    @property
+    def combined(self) -> Mask:
+        """Which rows of `null` combine columns. Each of the others names a constant one."""
+        return np.asarray(self.null[:, self.columns].any(axis=1))
+
     def solve(self, right: Matrix) -> Matrix:
         """Solve for each row of `right`, leaving zero in the dependent columns."""
         solution = np.zeros(right.shape)
@@ -57,18 +62,32 @@ class Factor(NamedTuple):
 
 def factor_gram(gram: Matrix, alpha: float = 0.0) -> Factor:
     """Factor ``gram + alpha I``, taking as dependent the columns that it cannot tell apart."""
+    width, varies = len(gram), gram.diagonal() + alpha > 0
+    if not varies.all() and varies.any():
+        return _without_constants(gram, alpha, varies)
     # Units matter only to the choice of pivots, so they can stay as they are.
     triangle, failed = lapack.dpotrf(_penalised(gram, alpha).T, lower=True, overwrite_a=True)
     if not failed:
-        width = len(gram)
         if alpha and (bound := 1 + float(gram.diagonal().max()) / alpha) < WELL_CONDITIONED:
             return Factor(np.arange(width), triangle.T, np.empty((0, width)), bound)
         factor = _split(triangle.T, np.arange(width), width, np.ones(width))
         if factor.condition < _WORST_CONDITION:
             return factor
     scaled, scale = unit_diagonal(_penalised(gram, alpha), overwrite=True)
-    triangle, order, rank, _ = lapack.dpstrf(scaled, tol=1 / _WORST_CONDITION, overwrite_a=True)
-    return _split(np.triu(triangle), order - 1, rank, scale)
+    triangle, order, rank, _ = lapack.dpstrf(
+        scaled, tol=1 / _WORST_CONDITION, lower=True, overwrite_a=True
+    )
+    return _split(np.triu(triangle.T[:rank]), order - 1, rank, scale)
+
+
+def _without_constants(gram: Matrix, alpha: float, varies: Mask) -> Factor:
+    """Factor the other columns, which seldom need the slower method with pivots."""
+    kept, constant = np.flatnonzero(varies), np.flatnonzero(~varies)
+    factor = factor_gram(gram[kept].take(kept, axis=1), alpha)
+    null = np.zeros((len(factor.null) + len(constant), len(gram)))
+    null[: len(factor.null), kept] = factor.null
+    null[np.arange(len(factor.null), len(null)), constant] = 1.0
+    return factor._replace(columns=kept[factor.columns], null=null)
 
 
 def _penalised(gram: Matrix, alpha: float) -> Matrix:
@@ -87,14 +106,17 @@ def factor_rows(
     noise = _DEPENDENT * norms + EPSILON * np.sqrt(weight) * np.abs(centre.point)
     blur = (noise[factor.columns] / norms[factor.columns]).max(initial=0.0)
     trusted = factor.condition < _WORST_CONDITION and factor.condition * blur**2 < 0.01
-    if trusted and not len(factor.null):
+    combined = factor.combined
+    if trusted and not combined.any():
         return factor
     if trusted and not alpha:
-        products, lengths = gram_times(rows, centre, factor.null)
+        suspects = factor.null[combined]
+        products, lengths = gram_times(rows, centre, suspects)
         correction = factor.solve(products)
         unexplained = lengths - np.vecdot(correction, products)
-        if (unexplained <= (np.abs(factor.null) @ noise) ** 2).all():
-            return factor._replace(null=_without_dust(factor.null - correction, noise))
+        if (unexplained <= (np.abs(suspects) @ noise) ** 2).all():
+            factor.null[combined] = _without_dust(suspects - correction, noise)
+            return factor
     return _factor_by_qr(rows, centre, alpha, noise)
 
 
@@ -134,7 +156,9 @@ def _split(triangle: Matrix, order: Array, rank: int, scale: Vector) -> Factor:
     null = np.zeros((len(others), len(order)))
     if len(others):
         null[np.arange(len(others)), others] = 1.0
-        null[:, columns] = -linalg.solve_triangular(leading, triangle[:rank, rank:]).T
+        if rank:
+            shares, _ = lapack.dtrtrs(leading.T, triangle[:rank, rank:], lower=True, trans=1)
+            null[:, columns] = -shares.T
         null = _without_dust(null, 1.0) * np.where(scale > 0, scale, 1.0)
     lengths = np.sqrt(np.einsum("ij,ij->j", leading, leading))
     leading /= lengths

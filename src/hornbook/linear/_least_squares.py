@@ -102,7 +102,7 @@ def _refined(
 ) -> LeastSquares:
     factor = spread.factor
     slopes, intercepts, n_iter = fit.slopes, fit.intercepts, fit.n_iter
-    lengths = np.linalg.norm(factor.triangle, axis=0)
+    lengths = np.sqrt(np.einsum("ij,ij->j", factor.triangle, factor.triangle))
 
     def size(vectors: Matrix) -> Vector:
         return np.abs(vectors[:, factor.columns] * lengths).max(axis=1, initial=0.0)
@@ -124,8 +124,7 @@ def _refined(
 
 
 def _of_least_norm(fit: LeastSquares, spread: Spread) -> LeastSquares:
-    null = spread.factor.null
-    if not len(null):
+    if not len(null := spread.factor.null[spread.factor.combined]):
         return fit
     null = null / np.abs(null).max(axis=1, keepdims=True)
     # Moving by combinations of the null vectors themselves keeps the scores in any units.

@@ -1,13 +1,17 @@
 """Passes over the rows that several of the linear solvers make."""
 
+from collections.abc import Callable
 from operator import iadd
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
-from hornbook._numerics.products import column_sums, middle, scores
-from hornbook._numerics.rows import Block, RowSource
+from hornbook._numerics.products import column_sums, middle, scores, shifted
+from hornbook._numerics.rows import Block, LocalRows, RowSource
 from hornbook._runtime.arrays import Array, Matrix, Vector
+from hornbook._runtime.jit import jit
+from hornbook._runtime.threads import checkpoint, parallel_reduce
 
 
 class Centre(NamedTuple):
@@ -72,3 +76,47 @@ def _block_gram_times(
     sums = column_sums(block.X, origin, weighted)
     sums[:, -1] = np.vecdot(weighted, fitted)
     return sums
+
+
+def gram_multiplier(rows: RowSource, centre: Centre, n_vectors: int) -> Callable[[Matrix], Matrix]:
+    """Return the G v of `gram_times` as a function, for many calls.
+
+    Sparse rows in memory are cut and shifted once, and each is read once for both its products.
+    """
+    if not (isinstance(rows, LocalRows) and issparse(rows.X)):
+        return lambda vectors: gram_times(rows, centre, vectors)[0].copy()
+    blocks = map(rows.block, rows.cuts(3 * n_vectors, 2 * rows.shape[1]))
+    parts = [(*shifted(block.X, centre.origin)[:3], block.weights) for block in blocks]
+
+    def times(vectors: Matrix) -> Matrix:
+        def product(part: Any) -> Matrix:
+            (values, columns, starts, weights), sums = part, np.zeros(vectors.shape)
+            _add_sparse_products(values, columns, starts, weights, vectors, at_centre, sums)
+            return sums
+
+        at_centre = vectors @ centre.offset
+        checkpoint()
+        return product(parts[0]) if len(parts) == 1 else parallel_reduce(product, parts, iadd)
+
+    return times
+
+
+@jit(allocates=False)
+def _add_sparse_products(
+    values: Vector,
+    columns: Array,
+    starts: Array,
+    weights: Vector,
+    vectors: Matrix,
+    at_centre: Vector,
+    sums: Matrix,
+) -> None:
+    for which in range(len(vectors)):
+        vector, product, shift = vectors[which], sums[which], at_centre[which]
+        for row in range(len(weights)):
+            first, last, score = starts[row], starts[row + 1], -shift
+            for at in range(first, last):
+                score += values[at] * vector[columns[at]]
+            score *= weights[row]
+            for at in range(first, last):
+                product[columns[at]] += score * values[at]

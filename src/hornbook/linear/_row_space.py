@@ -14,9 +14,10 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg.lapack import dtrtrs
 
+from hornbook._numerics.gram import gram_effort, grams
 from hornbook._numerics.products import column_sums
 from hornbook._numerics.rows import Block, LocalRows
-from hornbook._runtime.arrays import Array, Matrix, Vector
+from hornbook._runtime.arrays import Array, Matrix, Vector, frozen
 from hornbook._runtime.threads import parallel_reduce
 from hornbook.linear._factor import WELL_CONDITIONED, factor_gram
 from hornbook.linear._passes import require_finite
@@ -57,10 +58,10 @@ class RowProducts(NamedTuple):
         origin = np.zeros(X.shape[1]) if anchor is None else X[anchor].astype(np.float64)
 
         def products(columns: slice) -> Matrix:
-            part = X[:, columns] - origin[columns]
-            return part @ part.T
+            part = frozen(np.subtract(X.T[columns], origin[columns, None], order="C"))
+            return grams(part, None, np.ones((1, len(part))))[0, :-1, :-1]
 
-        cuts = LocalRows(X.T, None, weights).cuts(1 + len(X) / 64, len(X) ** 2 // 4)
+        cuts = LocalRows(X.T, None, weights).cuts(gram_effort(len(X)), len(X) ** 2)
         matrix = parallel_reduce(products, cuts, iadd)
         require_finite(matrix)
         return cls(X, weights, anchor, origin, matrix)

@@ -1,7 +1,7 @@
 """Least squares and ridge regression.
 
 The shape of X picks the solver: the Gram matrix of the columns if there are few, the span
-of the rows if dense data is wide, and conjugate gradients if sparse data is.
+of the rows if the data is wide, and conjugate gradients if it is sparse with many columns.
 """
 
 import math
@@ -26,7 +26,7 @@ from hornbook._numerics.rows import LocalRows, RowSource
 from hornbook._runtime.arrays import Array, Indices, Vector
 from hornbook._runtime.threads import blocks, parallel_map
 from hornbook.linear._base import LinearModel
-from hornbook.linear._conjugate import solve_iteratively
+from hornbook.linear._conjugate import NormalEquations, solve_if_quicker
 from hornbook.linear._factor import Factor
 from hornbook.linear._least_squares import LeastSquares, Spread, solve_directly, solve_wide
 from hornbook.linear.summary import (
@@ -113,20 +113,14 @@ class _LeastSquaresModel(MultiOutputMixin, Regressor, LinearModel):
     def _solve(
         self, rows: RowSource, alphas: Sequence[float], precision: float = 0.0
     ) -> list[LeastSquares]:
-        (n_rows, width), X = rows.shape, rows.extremes
         if not all(alphas):
-            self._refuse_vanishing(X)
-        with self._watching_for_non_finite(X):
-            if width <= (_WIDEST_SPARSE_GRAM if issparse(X) else n_rows):
-                return list(solve_directly(rows, self.fit_intercept, alphas, precision))
-            if (
-                isinstance(rows, LocalRows)
-                and not issparse(X)
-                and (fits := solve_wide(rows, self.fit_intercept, alphas, precision))
-            ):
+            self._refuse_vanishing(rows.extremes)
+        with self._watching_for_non_finite(rows.extremes):
+            if fits := _solve_exactly(rows, self.fit_intercept, alphas, precision):
                 return fits
             max_iter = self.max_iter or 10_000
-            fits = list(solve_iteratively(rows, self.fit_intercept, alphas, self.tol, max_iter))
+            equations = NormalEquations.of(rows, self.fit_intercept)
+            fits = [equations.solve(alpha, self.tol, max_iter) for alpha in alphas]
         if (worst := max(fit.residual or 0.0 for fit in fits)) > self.tol:
             warnings.warn(
                 f"{type(self).__name__} stopped after {max_iter} steps with {worst:.1e} of the "
@@ -156,6 +150,26 @@ class _LeastSquaresModel(MultiOutputMixin, Regressor, LinearModel):
         return Summary(type(self).__name__, terms, np.array(values), unknown, level, {}, reason)
 
 
+def _solve_exactly(
+    rows: RowSource, fit_intercept: bool, alphas: Sequence[float], precision: float
+) -> list[LeastSquares] | None:
+    """Return a solution for each alpha, or None if the rows allow only an iteration to `tol`."""
+    n_rows, width = rows.shape
+    if issparse(rows.extremes) and width > _WIDEST_SPARSE_GRAM:
+        return None
+    if isinstance(rows, LocalRows) and issparse(rows.X):
+        alpha, *others = alphas
+        if alpha and not others and (fit := solve_if_quicker(rows, fit_intercept, alpha)):
+            return [fit]
+        if n_rows < width:
+            rows = rows._replace(X=rows.X.toarray())
+    if width <= n_rows or issparse(rows.extremes):
+        return list(solve_directly(rows, fit_intercept, alphas, precision))
+    if isinstance(rows, LocalRows):
+        return solve_wide(rows, fit_intercept, alphas, precision)
+    return None
+
+
 def _groups(alphas: Vector, n_columns: int) -> Iterator[tuple[float, Indices]]:
     """Yield the targets that share a pass: of one alpha, and too few to swell the Gram matrix."""
     most = max(64, n_columns)
@@ -177,7 +191,7 @@ class LinearRegression(_LeastSquaresModel):
     fit_intercept : bool, default=True
     tol : float, default=1e-6
     max_iter : int, optional
-        Only sparse data of over 1,000 columns is solved by iteration, which ends when
+        These apply only to sparse data of over 1,000 columns. Its iteration ends when
         `normal_residual_` is below `tol`, or after `max_iter` steps (by default 10,000).
     n_jobs : int, optional
         The number of threads; all cores by default.
@@ -191,7 +205,7 @@ class LinearRegression(_LeastSquaresModel):
         The number of independent columns beside the intercept; None after iteration.
     n_iter_ : int
     normal_residual_ : float or None
-        After iteration, the share of the normal equations that is left unmet.
+        After that iteration, the share of the normal equations that is left unmet.
 
     Examples
     --------
