@@ -34,8 +34,9 @@ from hornbook.svm.problem import Problem, Solution, Stopping
 
 # For SMO on each small pair: a fair part of the interior point method's time.
 _SMALL_WORK = 2_000_000
-# Up to this, the active set method is quicker on the rows than on their means.
-_FEW_ROWS = 1000
+# Up to this, the active set method is quicker on the rows than on their means. It
+# holds out longer among several pairs, since it alone keeps threads from waiting for the GIL.
+_FEW_ROWS, _FEW_ROWS_OF_SEVERAL = 1000, 3000
 _FEW_COLUMNS = 300
 _LARGEST_SQUARE = 2048
 _MOST_TURNED_COLUMNS, _MOST_TURNED_CELLS = 256, 1 << 24
@@ -88,7 +89,8 @@ def solve_small(
     by_active_set = active_set.suits(pairs.most_rows, n_columns)
     if not by_active_set and pairs.most_rows > small_pairs.MOST_ROWS:
         return
-    if pairs.most_rows > _FEW_ROWS and aggregation.suits(pairs.most_rows, n_columns):
+    few_rows = _FEW_ROWS if len(pairs) == 1 else _FEW_ROWS_OF_SEVERAL
+    if pairs.most_rows > few_rows and aggregation.suits(pairs.most_rows, n_columns):
         return
     origin = middle(X, np.sign(pairs.weights)) if pairs.has_bias else np.zeros(n_columns)
     moved, gap = frozen(X - origin), _accepted_gap(stopping)
