@@ -72,8 +72,14 @@ class Space(NamedTuple):
 
 def space_of(X: Array, metric: str) -> Space:
     """Return the space for these rows."""
-    gap = typical_gap(X)
-    return Space(METRICS[metric], 1.0 if 1 / _SAFE_MAGNITUDE < gap < _SAFE_MAGNITUDE else gap)
+    # A glance at a few rows settles it for most tables.
+    sizes = _half_gaps(X, _SAMPLE_ROWS // 4).max(axis=1).tolist()
+    gap = 1.0 if sizes and all(map(_is_safe, sizes)) else typical_gap(X)
+    return Space(METRICS[metric], 1.0 if _is_safe(gap) else gap)
+
+
+def _is_safe(gap: float) -> bool:
+    return 1 / _SAFE_MAGNITUDE < gap < _SAFE_MAGNITUDE
 
 
 def typical_gap(X: Array) -> float:
@@ -94,9 +100,9 @@ def effective_columns(X: Array) -> float:
     return float(shares.sum() ** 2 / max(np.square(shares).sum(), 1))
 
 
-def _half_gaps(X: Array) -> Array:
+def _half_gaps(X: Array, n_rows: int = _SAMPLE_ROWS) -> Array:
     """Return the gaps between sampled rows, halved so that they cannot overflow."""
-    halves = spaced_rows(X, _SAMPLE_ROWS) / 2
+    halves = spaced_rows(X, n_rows) / 2
     return np.abs(halves[1:] - halves[:-1])
 
 
