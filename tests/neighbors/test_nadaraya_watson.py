@@ -92,6 +92,14 @@ def test_queries_at_the_ends_of_float64_get_a_mean_of_targets(n_rows, bandwidth)
     assert ((y.min() <= found) & (found <= y.max())).all()
 
 
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("bandwidth", [1e308, [1, np.inf]])
+def test_a_query_that_is_not_finite_is_refused(bandwidth, bad):
+    model = NadarayaWatson(bandwidth=bandwidth).fit(*wave(50))
+    with pytest.raises(ValueError, match=r"contains (NaN|infinity)"):
+        model.predict([[0, 0], [0, bad]])
+
+
 def test_rows_outside_the_tricube_window_have_no_weight():
     model = NadarayaWatson(kernel="tricube", bandwidth=1)
     assert model.fit([[0], [0.1], [5], [9]], [1, 1, 50, 100]).predict([[0]]) == 1

@@ -63,6 +63,8 @@ class Coordinates:
         points = np.empty(X.shape)
         if _place(frozen(X), self._centre, self._widths, self.unit, self._low, horizon, points):
             return points
+        if not np.isfinite(X).all():
+            raise ValueError("X holds NaN or infinity.")
         with np.errstate(over="ignore", invalid="ignore"):
             points = np.nan_to_num(self._in_widths(X))
             inside = points.clip(self._low, self._high)

@@ -21,7 +21,7 @@ from hornbook._numerics.tile import (
 from hornbook._runtime.arrays import Array, Mask, Matrix, Vector, aligned_empty, frozen
 from hornbook._runtime.exponential import exp2
 from hornbook._runtime.jit import jit
-from hornbook._runtime.simd import fma, minimum, store, total, where
+from hornbook._runtime.simd import LANES64, fma, minimum, store, total, where
 from hornbook._runtime.strips import STRIP64, load_strip, spread, spread_item
 from hornbook._runtime.threads import blocks, parallel_map
 from hornbook.neighbors._coordinates import Coordinates
@@ -63,7 +63,7 @@ class PairTable:
         def fill(part: slice) -> None:
             _fill(points, part.start, part.stop, empty_panels(1, X.shape[1]), distances)
 
-        parallel_map(fill, blocks(n_panels, STRIP64 * X.size / 64))
+        parallel_map(fill, blocks(n_panels, STRIP64 * X.size / (4 * LANES64)))
         parallel_map(
             lambda part: _start_from_nearest(self._pairs, part.start, part.stop, gaps),
             self._blocks(1),

@@ -14,7 +14,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from hornbook._estimator.base import Regressor, Setting, fitted, fitting
-from hornbook._estimator.inputs import check_features, check_targets, check_weights
+from hornbook._estimator.inputs import (
+    check_features,
+    check_targets,
+    check_weights,
+    refuse_non_finite,
+)
 from hornbook._estimator.parameters import ARRAY, Rule, one_of, real, whole
 from hornbook._estimator.profile import Profile
 from hornbook._estimator.state import Field, Numbers, require
@@ -115,8 +120,13 @@ class NadarayaWatson(Regressor):
     @fitted
     def predict(self, X: Any) -> Vector:
         """Return the local fit at each row of X."""
-        X = check_features(self, X, reset=False)
-        return self._smoother.predict(X, self._multiple, self._method())[:, 0]
+        # The smoother meets a NaN or an infinity as it places the rows.
+        X = check_features(self, X, reset=False, scan=False)
+        try:
+            return self._smoother.predict(X, self._multiple, self._method())[:, 0]
+        except ValueError:
+            refuse_non_finite(self, X)
+            raise
 
     def _method(self) -> Method:
         return Method(self.kernel, self.degree)
