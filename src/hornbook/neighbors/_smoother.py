@@ -171,7 +171,8 @@ def _suits_products(points: Matrix) -> bool:
     sample = spaced_rows(points, _SAMPLE_ROWS)
     products = sample @ sample.T
     both = products.diagonal() + products.diagonal()[:, None]
-    return np.count_nonzero(MOST_CANCELLATION * (both - 2 * products) <= both) <= len(sample)
+    is_close = MOST_CANCELLATION * (both - 2 * products) <= both
+    return not np.triu(is_close, 1).any()
 
 
 def _squared_lengths(points: Matrix) -> Vector:

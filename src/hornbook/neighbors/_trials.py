@@ -50,7 +50,7 @@ def merged_trials(training: Training) -> Trials:
     rows = np.concatenate([first, first[twins]])
     weights = np.concatenate([merged, (merged - one_row)[twins]])
     weights[twins] = one_row[twins]
-    stakes = np.concatenate([merged, np.zeros(len(twins))])
+    stakes = np.concatenate([merged, np.zeros(len(twins))], dtype=np.float64)
     training = Training.of(X.take(rows, axis=0), y[rows], weights)
     return Trials(training, stakes, np.arange(len(rows), dtype=np.float64))
 

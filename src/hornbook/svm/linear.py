@@ -53,10 +53,11 @@ def solve(
     origin = _middle(X) if problem.has_bias else None
     n_rows, n_columns = X.shape
     is_plain = not (sparse.issparse(X) or problem.is_hard or stopping.max_steps)
+    attempts = []
     if is_plain and aggregation.suits(n_rows, n_columns):
-        found = aggregation.solve(X, origin, problem, stopping.gap)
-        if found.gap <= _accepted_gap(stopping):
-            return found
+        attempts.append(aggregation.solve(X, origin, problem, stopping.gap))
+        if attempts[0].gap <= _accepted_gap(stopping):
+            return attempts[0]
     is_tall = n_rows > 20 * n_columns and not sparse.issparse(X)
     is_narrow = is_tall or n_columns <= min(n_rows, _FEW_COLUMNS)
     # Where SMO comes first, compiling the design's kernels too would make a first fit slow.
@@ -72,11 +73,12 @@ def solve(
         gram = formula_gram(DOT_PRODUCT, design.moved())
         found = decomposition.solve(gram, problem, first_try, start)
         found = design.certified(problem, found.coefficients, found.n_steps)
+    attempts.append(found)
     is_untried = not is_narrow and n_columns <= n_rows
     for fallback in [interior_point.solve] * is_untried + [_solve_turned]:
-        if has_fallback and found.gap > stopping.gap:
-            found = min(found, fallback(design, problem, stopping), key=lambda each: each.gap)
-    return found
+        if has_fallback and all(each.gap > stopping.gap for each in attempts):
+            attempts.append(fallback(design, problem, stopping))
+    return min(attempts, key=lambda each: each.gap)
 
 
 # Values that overflow leave their pairs open, for `solve` to refuse.

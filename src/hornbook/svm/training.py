@@ -163,7 +163,9 @@ class _NonZeroWeights:
 
     def __getitem__(self, pair: int) -> Vector:
         values, used = self.rows[pair]
-        return np.bincount(used, values, self.shape[1])
+        weights = np.zeros(self.shape[1])
+        weights[used] = values
+        return weights
 
     def __setitem__(self, pairs: int | Indices, weights: Array) -> None:
         for pair, row in zip(np.atleast_1d(pairs), np.atleast_2d(weights), strict=True):
