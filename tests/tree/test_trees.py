@@ -175,6 +175,33 @@ def test_sorting_in_each_node_equals_presorting(usual, share, monkeypatch):
     assert_same_tree(model.fit(X, y, weights), presorted)
 
 
+@every_kind
+@pytest.mark.parametrize("seed", range(4))
+def test_columns_of_mostly_one_value_follow_the_definition(criterion, n_classes, seed, monkeypatch):
+    X, y = tied_rows(n_classes, 240, seed)
+    X = np.where(default_rng(seed).random(X.shape) < 0.85, [np.nan, 0, 0, 9, 0, -9], X)
+    weights = default_rng(seed).lognormal(0, 2, len(y)) if seed % 2 else np.ones(len(y))
+    min_leaf = 1 + 2 * (seed // 2)
+    expected = reference.grow(X, y, weights, criterion, min_leaf=min_leaf, min_weight=0)
+    monkeypatch.setattr(_growth, "_SORT_COSTS", (0, 0))
+    for max_features in (None, 5):  # One of the six is constant.
+        model = make(criterion, min_samples_leaf=min_leaf, max_features=max_features)
+        tree = model.fit(X, y, weights if seed % 2 else None).tree_
+        assert list(zip(tree.feature, rows_by_node(model, X), strict=True)) == expected
+
+
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, np.float32])
+def test_draws_among_many_rare_columns_equal_those_of_presorting(form, monkeypatch):
+    random = default_rng(0)
+    X = random.integers(-3, 4, (600, 700)) * (random.random((600, 700)) < 0.01) * 1.0
+    y = random.integers(3, size=len(X))
+    model = DecisionTreeClassifier(max_features="sqrt", random_state=0)
+    monkeypatch.setattr(_growth, "_CELLS_WORTH_SHARING", 1)
+    unsorted = clone(model).set_params(n_jobs=2).fit(form(X), y)
+    monkeypatch.setattr(_growth, "_SORT_COSTS", (1000, 1000))
+    assert_same_tree(model.set_params(n_jobs=1).fit(X, y), unsorted)
+
+
 def test_a_chain_thousands_deep():
     steps = np.arange(3000)
     model = DecisionTreeClassifier().fit(steps[:, None], steps % 2)

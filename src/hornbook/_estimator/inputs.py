@@ -120,15 +120,18 @@ def refuse_unwanted_sparse(estimator: Any, X: Any) -> None:
         )
 
 
-def refuse_non_finite(estimator: Any, X: Any) -> None:
-    """Name the first infinite cell of X, or missing cell if the estimator takes none."""
+def refuse_non_finite(estimator: Any, X: Any) -> bool:
+    """Name the first infinite cell of X, or missing cell if the estimator takes none.
+
+    Return whether any cell is missing.
+    """
     cells = X.data[: X.nnz, None] if issparse(X) else X
     if cells.flags.f_contiguous and cells.shape[1] > 1:
         parts = [cells.T[columns] for columns in blocks(cells.shape[1], cells.shape[0])]
     else:
         parts = [cells[rows] for rows in blocks(*cells.shape)]
     if all(parallel_map(lambda part: np.isfinite(part).all(), parts)):
-        return
+        return False
     for rows in blocks(*cells.shape):
         refused = np.isinf(cells[rows]) if estimator._takes_missing else ~np.isfinite(cells[rows])
         if refused.any():
@@ -138,6 +141,7 @@ def refuse_non_finite(estimator: Any, X: Any) -> None:
             if issparse(X):
                 row, column = X.indptr.searchsorted(row, "right") - 1, X.indices[row]
             raise ValueError(_describe_cell(estimator, value, row, column))
+    return True
 
 
 def _describe_cell(estimator: Any, value: float, row: int, column: int) -> str:

@@ -82,18 +82,6 @@ class Columns:
         parallel_map(sort, blocks(width, _SORT_COST * self.n_rows))
         return entries
 
-    def transposed(self) -> Matrix:
-        """Return a row of values for each column, with inf for a missing cell."""
-        width = self.X.shape[1]
-        values = np.empty((width, self.n_rows))
-
-        def copy(some: slice) -> None:
-            values[some] = self.of_kept_rows(self.X[:, some]).T
-            np.copyto(values[some], np.inf, where=np.isnan(values[some]))
-
-        parallel_map(copy, blocks(width, 8 * self.n_rows, multiple=8))
-        return values
-
     def of_kept_rows(self, values: Array) -> Array:
         """Return the items of `values`, one a row of X, that belong to the rows kept."""
         return values if self.kept is None else values[self.kept]

@@ -10,6 +10,7 @@ from sklearn.utils import Bunch, check_random_state
 
 from hornbook._estimator.base import Estimator, Setting, fitted, fitting
 from hornbook._estimator.categories import CATEGORIES_FIELD, category_counts, check_mixed_features
+from hornbook._estimator.inputs import refuse_non_finite
 from hornbook._estimator.parameters import (
     CATEGORICAL_FEATURES,
     NONE,
@@ -86,7 +87,8 @@ class DecisionTree(Estimator):
     @fitted
     def apply(self, X: Any) -> Indices:
         """Return the number of the leaf that each row reaches."""
-        return self.tree_.find_leaves(check_mixed_features(self, X, reset=False))
+        X = check_mixed_features(self, X, reset=False, scan=False)
+        return self.tree_.find_leaves(X, may_have_gaps=refuse_non_finite(self, X))
 
     @fitted
     def decision_path(self, X: Any) -> Any:

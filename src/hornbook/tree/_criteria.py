@@ -1,7 +1,8 @@
 """Impurity criteria: what a node holds, and what each cut of its sorted rows would gain.
 
 A *loss* is a node's impurity times its weight, and a cut's *gain* is the fall in loss.
-Scoring every cut of m sorted rows costs O(m), whatever the number of classes.
+Scoring every cut of m sorted rows costs O(m), whatever the number of classes. If most of
+them have one value, such as zero, their totals are what the other rows leave of the node's.
 """
 
 import math
@@ -13,10 +14,23 @@ from hornbook._numerics.columns import ROW, Entries
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
 from hornbook._runtime.jit import jit, method
 from hornbook._runtime.shuffles import gather, load_widened, sums_before
-from hornbook._runtime.simd import LANES64, greatest, lane, maximum, splat, store, where
+from hornbook._runtime.simd import (
+    LANES32,
+    LANES64,
+    bits,
+    greatest,
+    lane,
+    load,
+    maximum,
+    splat,
+    store,
+    where,
+)
 
 # The weight to the right of a cut is found by subtraction, so this share of it is noise.
 WEIGHT_NOISE = 2.0**-50
+# A class's weight on one side, its term in the entropy, and its weights in the node and in a run.
+_SO_FAR, _TERM, _IN_NODE, _IN_RUN = range(4)
 
 
 class Stakes(NamedTuple):
@@ -75,7 +89,19 @@ class Deviations(NamedTuple):
         nothing, zero = splat(-np.inf), splat(0)
         best, sum_so_far, weight_so_far = nothing, splat(0.0), splat(0.0)
         position = sums_before(splat(1.0))
-        for at in range(0, size, LANES64):
+        (low, high), at = _long_run(column, size), 0
+        while at < size:
+            if at == low:
+                sum_after = weight_after = 0.0
+                for entry in column[high:size]:
+                    sum_after += residuals[entry & ROW]
+                    weight_after += _weight(weights, entry & ROW)
+                sum_so_far = splat(-sum_after)
+                weight_so_far = maximum(splat(weight - weight_after), splat(weight * WEIGHT_NOISE))
+                position += splat(float(high - low))
+                while at < high:
+                    store(gains, at, nothing)
+                    at += LANES64
             entries = load_widened(column, at)
             allowed = (entries < zero) & (position >= splat(float(least_rows)))
             allowed &= position <= splat(float(size - least_rows))
@@ -91,7 +117,7 @@ class Deviations(NamedTuple):
             gain = where(allowed, left_sum * left_sum * splat(weight) / (left * right), nothing)
             store(gains, at, gain)
             best = maximum(gain, best)
-            position += splat(float(LANES64))
+            position, at = position + splat(float(LANES64)), at + LANES64
         return greatest(best)
 
     def total_first_value(self, column: Entries, totals: Vector) -> tuple[int, float]:
@@ -114,7 +140,7 @@ class Deviations(NamedTuple):
 class Counts(NamedTuple):
     """Gini impurity or entropy, in bits, of any number of classes.
 
-    Each side of a cut is built up from its own end, so nothing is found by subtraction.
+    Each side of a cut is built up from its own end, so a light side keeps its digits.
     """
 
     codes: Indices
@@ -124,7 +150,7 @@ class Counts(NamedTuple):
     x_log_x: Vector
     """For entropy without weights, the values at 0, 1, 2..."""
     classes: Matrix
-    """Scratch space: each class's weight so far, and its term in the entropy."""
+    """Scratch space, with a row for each class."""
 
     @property
     def n_outputs(self) -> int:
@@ -137,7 +163,7 @@ class Counts(NamedTuple):
 
     def summarise(self, rows: Entries, value: Vector) -> tuple[float, float, float]:
         """Write the node's value. Return its weight, its loss and the scale of its gains."""
-        codes, weights, is_entropy, _, _ = self
+        codes, weights, is_entropy, _, classes = self
         for code in range(len(value)):
             value[code] = 0.0
         weight = loss = 0.0
@@ -146,6 +172,7 @@ class Counts(NamedTuple):
             weight += row_weight
             value[codes[entry & ROW]] += row_weight
         for code in range(len(value)):
+            classes[code, _IN_NODE] = value[code]
             if value[code] > 0:
                 share = value[code] / weight
                 loss += value[code] * (-math.log2(share) if is_entropy else 1 - share)
@@ -161,23 +188,34 @@ class Counts(NamedTuple):
             gains[cut] = (
                 loss if column[cut] < 0 and least_rows <= cut <= size - least_rows else best
             )
+        # A long run comes in as one row of each class. Its last row stays, for the cut behind it.
+        low, high = _long_run(column, size)
+        n_skipped = high - 1 - low if high - low > len(classes) else 0
+        if n_skipped:
+            for code in range(len(classes)):
+                classes[code, _IN_RUN] = classes[code, _IN_NODE]
+            for count in range(size - n_skipped):
+                row = column[(count if count < low else count + n_skipped) & ROW] & ROW
+                classes[codes[row] & ROW, _IN_RUN] -= _weight(weights, row)
         for is_left in range(2):
             for code in range(len(classes)):
-                classes[code, 0] = classes[code, 1] = 0.0
+                classes[code, _SO_FAR] = classes[code, _TERM] = 0.0
             weight = terms = 0.0
-            for count in range(size - least_rows):
+            count, run = 0, (low if is_left else size - low - n_skipped) if n_skipped else size
+            while count < size - least_rows:
+                if count == run:
+                    for code in range(len(classes)):
+                        part = classes[code, _IN_RUN]
+                        if part > 0:
+                            terms += _added_term(classes, code, part, weight, is_entropy, x_log_x)
+                            weight += part
+                    count, run = count + n_skipped, size
+                    continue
                 at = (count if is_left else size - 1 - count) & ROW
                 row = column[at] & ROW
-                code, row_weight = codes[row] & ROW, _weight(weights, row)
-                before = classes[code, 0]
-                classes[code, 0] = before + row_weight
-                if is_entropy:
-                    term = _x_log_x(before + row_weight, x_log_x)
-                    terms += term - classes[code, 1]
-                    classes[code, 1] = term
-                else:
-                    terms += 2 * row_weight * (weight - before)  # Pairs of unlike rows.
-                weight += row_weight
+                code, part = codes[row] & ROW, _weight(weights, row)
+                terms += _added_term(classes, code, part, weight, is_entropy, x_log_x)
+                weight, count = weight + part, count + 1
                 cut = (at + is_left) & ROW
                 if column[cut] < 0:
                     side = _x_log_x(weight, x_log_x) - terms if is_entropy else terms / weight
@@ -224,7 +262,33 @@ def counts(codes: Indices, n_classes: int, weights: Vector, *, is_entropy: bool)
     """Return the Gini or the entropy criterion."""
     numbers = np.arange(len(codes) + 1.0 if is_entropy and not len(weights) else 0.0)
     x_log_x = numbers * np.log2(np.maximum(numbers, 1))
-    return Counts(codes, weights, is_entropy, x_log_x, np.empty((n_classes, 2)))
+    return Counts(codes, weights, is_entropy, x_log_x, np.empty((n_classes, 4)))
+
+
+@jit(inline=True)
+def _long_run(column: Entries, size: int) -> tuple[int, int]:
+    """Return the whole registers without a cut that make up most of the node; or else -1 twice."""
+    low = high = size >> 1 & -LANES32
+    zero = splat(np.int32(0))
+    while high + LANES32 < size and not bits(load(column, high) < zero):
+        high += LANES32
+    while 0 < low < high and not bits(load(column, low - LANES32) < zero):
+        low -= LANES32
+    return (low, high) if 2 * (high - low) > size else (-1, -1)
+
+
+@jit(inline=True)
+def _added_term(
+    classes: Matrix, code: int, part: float, weight: float, is_entropy: bool, x_log_x: Vector
+) -> float:
+    """Add `part` of one class to a side of some `weight`, and return the rise in its terms."""
+    before = classes[code, _SO_FAR]
+    classes[code, _SO_FAR] = before + part
+    if not is_entropy:
+        return 2 * part * (weight - before)  # Pairs of unlike rows.
+    term, old_term = _x_log_x(before + part, x_log_x), classes[code, _TERM]
+    classes[code, _TERM] = term
+    return term - old_term
 
 
 @jit(inline=True)

@@ -32,6 +32,7 @@ class Routes(NamedTuple):
     first_code: Indices
     codes: Indices
     """Node i's subset is ``codes[first_code[i] : first_code[i + 1]]``."""
+    has_subsets: bool
 
 
 class _Cells(NamedTuple):
@@ -48,21 +49,24 @@ class _Cells(NamedTuple):
         return cls(frozen(X[rows], X.dtype).ravel(), np.uint64(X.shape[1]), np.uint64(1))
 
 
-def find_leaves(routes: Routes, X: Array, depth: int) -> Indices:
+def find_leaves(routes: Routes, X: Array, depth: int, may_have_gaps: bool) -> Indices:
     """Return the leaf of each row of a checked matrix, whose categories are codes."""
-    leaves = np.zeros(len(X), np.int64)
+    leaves, n_steps = np.zeros(len(X), np.int64), min(depth, _MOST_STEPS_AT_ONCE)
+    is_plain = not (may_have_gaps or routes.has_subsets)
 
     def descend(rows: slice) -> None:
         walkers = np.empty(_ROWS_ABREAST, _WALKER)
-        _descend(routes, _Cells.of(X, rows), leaves[rows], walkers, min(depth, _MOST_STEPS_AT_ONCE))
+        _descend(routes, _Cells.of(X, rows), leaves[rows], walkers, n_steps, is_plain)
 
     parallel_map(descend, blocks(len(X), X.shape[1] // 4 + 2 * min(depth + 1, 20)))
     return leaves
 
 
 @jit(allocates=False)
-def _descend(routes: Routes, X: _Cells, leaves: Indices, walkers: Array, n_steps: int) -> None:
-    forks, missing_left, first_code, codes = routes
+def _descend(
+    routes: Routes, X: _Cells, leaves: Indices, walkers: Array, n_steps: int, is_plain: bool
+) -> None:
+    forks, missing_left, first_code, codes, _ = routes
     for first in range(0, len(leaves), len(walkers)):
         n_moving = len(walkers) if first + len(walkers) < len(leaves) else len(leaves) - first
         for slot in range(n_moving):
@@ -76,7 +80,7 @@ def _descend(routes: Routes, X: _Cells, leaves: Indices, walkers: Array, n_steps
                     limit, right = fork.limit, fork.right
                     value = X.values[walker.start + fork.feature * X.column_step]
                     walker.node = pick(value < limit, np.uint32(node + 1), right)
-                    if (value != value) | (limit != limit):
+                    if not is_plain and (value != value) | (limit != limit):
                         subset = codes[first_code[node] : first_code[node + 1]]
                         is_listed = value == value and _holds(subset, int(value))
                         walker.node = node + 1 if missing_left[node] != is_listed else right

@@ -1,8 +1,8 @@
 """Growing a whole tree, in O(p n) a level after one sort.
 
-The tree grows in pieces, each a run of nodes in preorder. A large node is a piece by itself,
-so that its children can go to different threads; a small one brings its subtree. The tree
-does not depend on how it was cut up.
+The tree grows in pieces, each a run of nodes in preorder. A piece of many rows ends as soon
+as its pending nodes can be shared between two threads; one of few rows goes on to the leaves.
+The tree does not depend on how it was cut up.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,6 @@ from hornbook._numerics.columns import NEW_VALUE, PADDING, Columns, is_heavier
 from hornbook._runtime.arrays import Array, Matrix
 from hornbook._runtime.threads import allowed_threads, parallel_map
 from hornbook.tree._criteria import Criterion
-from hornbook.tree._sorting import Sorter, Unsorted
 from hornbook.tree._splitting import (
     NODE,
     PENDING,
@@ -25,10 +24,11 @@ from hornbook.tree._splitting import (
     grow_piece,
 )
 from hornbook.tree._subsets import Levels
+from hornbook.tree._unsorted import Table, Unsorted
 from hornbook.tree.structure import LEAF, Nodes, link_nodes, subset_keys
 
 _MOST_NODES = 1 << 15
-_CELLS_WORTH_SHARING = 1 << 15
+_CELLS_WORTH_SHARING = 1 << 16
 # Sorting one column in a node costs as much as keeping this many sorted: if nearly all its values
 # are the same, and if all differ.
 _SORT_COSTS = 4, 32
@@ -62,9 +62,9 @@ class Grower:
         self.is_categorical = n_categories >= 0
         self.most_levels = int(n_categories.max()) + 1 if self.is_categorical.any() else 0
         n_rows, width = columns.n_rows, len(n_categories)
-        self.unsorted = None
+        self.table = None
         if _sorts_in_each_node(columns.X, limits.max_features):
-            self.unsorted = columns.transposed()
+            self.table = Table.of(columns)
             entries = np.zeros((1, n_rows + PADDING), np.int32)
         else:
             entries = columns.sorted_entries()
@@ -73,33 +73,38 @@ class Grower:
         rows[n_rows:] = 0
         self.layout = Layout(entries, rows, np.zeros(n_rows, np.int8))
         threads = allowed_threads()
-        shared_from = max(n_rows // (8 * threads), _CELLS_WORTH_SHARING // width)
+        n_read = width if self.table is None else limits.max_features
+        shared_from = max(n_rows // (8 * threads), _CELLS_WORTH_SHARING // n_read)
         self.largest_subtree = n_rows if threads == 1 else shared_from
 
     def grow(self, seed: int) -> Nodes:
         """Return the nodes, with `impurity` and `value` in the criterion's own terms."""
-        pending = [(0, self.columns.n_rows, 0, seed)]
+        stacks = [np.array([(0, self.columns.n_rows, 0, seed)], PENDING)]
         pieces: list[_Grown] = []
-        while pending:
-            pending.sort(key=lambda node: -node[1])
-            grown = parallel_map(self._grow_piece, pending)
-            pending = [node for piece in grown for node in piece.pending.tolist()]
+        while stacks:
+            stacks.sort(key=lambda stack: -stack["size"].sum())
+            grown = parallel_map(self._grow_piece, stacks)
+            left = [piece.pending for piece in grown if len(piece.pending)]
+            stacks = [part for stack in left for part in (stack[-1:], stack[:-1]) if len(part)]
             pieces += grown
-        del grown, self.layout, self.unsorted
+        del grown, self.layout, self.table
         return self._join(pieces)
 
-    def _grow_piece(self, root: tuple[int, int, int, int]) -> _Grown:
-        start, size, depth, _ = root
+    def _grow_piece(self, roots: Array) -> _Grown:
+        starts, sizes, depths, _ = zip(*roots.tolist(), strict=True)
+        size = sum(sizes)
         n_outputs, most_levels = self.criterion.n_outputs, min(self.most_levels, size)
-        depth_left = min(self.limits.max_depth - depth, 30)
-        room = min(2 * size, 2 << depth_left, _MOST_NODES) if size <= self.largest_subtree else 1
+        depth_left = min(self.limits.max_depth - min(depths), 30)
+        room = min(2 * size, 2 * len(roots) << depth_left, _MOST_NODES)
         piece = Piece(
             np.zeros(room, NODE),
             np.empty((room, n_outputs)),
             np.empty((most_levels and most_levels + 4 * room, 3), np.int64),
-            np.empty(room + 1, PENDING),
+            np.empty(room + len(roots), PENDING),
+            len(roots),
+            self.largest_subtree // 4 if size > self.largest_subtree else size,
         )
-        piece.stack[0] = root
+        piece.stack[: len(roots)] = roots
         width = len(self.is_categorical)
         scratch = Scratch(
             np.empty((2, size + PADDING)),
@@ -109,14 +114,12 @@ class Grower:
             np.empty(width),
         )
         levels = Levels.empty(self.is_categorical, most_levels, n_outputs) if most_levels else None
-        unsorted = None
-        if self.unsorted is not None:
-            unsorted = Unsorted(self.unsorted, Sorter.empty(size), np.empty_like(scratch.spare))
+        unsorted = None if self.table is None else Unsorted.empty(self.table, size)
         criterion = self.criterion.for_one_thread()
         used = grow_piece(criterion, self.layout, self.limits, scratch, levels, unsorted, piece)
         n_nodes, n_levels, n_pending = used
         return _Grown(
-            (start, depth),
+            (starts[-1], depths[-1]),
             piece.nodes[:n_nodes].copy(),
             piece.values[:n_nodes].copy(),
             piece.levels[:n_levels].copy(),

@@ -24,7 +24,7 @@ def partition(column: Entries, size: int, goes_left: Array, spare: Entries) -> N
     left_owed = right_owed = 1
     for at in range(0, size, LANES32):
         entries = load(column, at)
-        inside = first_lanes(size - at)
+        inside = _first_lanes(size - at)
         sides = gather(goes_left, column, at, ROW, entries)
         left = bits(sides < sides - sides) & inside
         right = inside ^ left
@@ -36,7 +36,7 @@ def partition(column: Entries, size: int, goes_left: Array, spare: Entries) -> N
         store(spare, n_right, packed)
         n_right, right_values = n_right + count_bits(right), right_values + n_values
     for at in range(0, n_right, LANES32):
-        store_where(column, n_left + at, load(spare, at), first_lanes(n_right - at))
+        store_where(column, n_left + at, load(spare, at), _first_lanes(n_right - at))
     if left_values == 1:
         column[0] &= ROW
     if right_values == 1:
@@ -44,7 +44,7 @@ def partition(column: Entries, size: int, goes_left: Array, spare: Entries) -> N
 
 
 @jit(inline=True)
-def first_lanes(count: int) -> int:
+def _first_lanes(count: int) -> int:
     """Return the bits of the first `count` lanes, or of all."""
     return _ALL_LANES if count >= LANES32 else (1 << count) - 1
 

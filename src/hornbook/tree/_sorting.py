@@ -1,22 +1,13 @@
-"""Sorting inside a node: of its categories, and of its rows when X is not presorted.
-
-Keeping all p columns sorted is wasted if each node draws only a few of them. Then a node of
-m rows sorts just those that it drew, in O(m log m) each, and the tree comes out the same.
-The rows of one value that looks common, such as zero, are set aside and need no sorting.
-"""
+"""A stable sort inside kernels, for a node's categories or for its rows."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from hornbook._numerics.columns import MISSING, NEW_VALUE, ROW, Entries
-from hornbook._runtime.arrays import Indices, Matrix, Vector
+from hornbook._numerics.columns import ROW
+from hornbook._runtime.arrays import Indices, Vector
 from hornbook._runtime.jit import jit
 from hornbook._runtime.scalars import scrambled
-from hornbook._runtime.shuffles import compress, gather, store_where
-from hornbook._runtime.simd import LANES32, bits, count_bits, load, splat, store
-from hornbook._runtime.strips import full_like
-from hornbook.tree._partition import first_lanes
 
 _SHORT_RUN = 8
 
@@ -34,14 +25,6 @@ class Sorter(NamedTuple):
         """Make room for `size` keys."""
         order, spare = np.empty((2, size), np.uint32)
         return cls(np.empty(size), order, spare, np.empty(64, np.int64))
-
-
-class Unsorted(NamedTuple):
-    """The columns of X, with inf for a missing cell, and one thread's room to sort one."""
-
-    columns: Matrix
-    sorter: Sorter
-    rows: Entries
 
 
 @jit(helper=True)
@@ -81,46 +64,3 @@ def sort_keys(sorter: Sorter, count: int) -> None:
             order[at & ROW] = order[(at - 1) & ROW]
             at -= 1
         order[at & ROW] = place
-
-
-@jit(inline=True)
-def varies(values: Vector, rows: Entries) -> bool:
-    """Say whether a column has more than one value in these rows."""
-    first, at = values[rows[0] & ROW], 1
-    while at < len(rows) and values[rows[at & ROW] & ROW] == first:
-        at += 1
-    return at < len(rows)
-
-
-@jit(helper=True)
-def sort_column(
-    unsorted: Unsorted, rows: Entries, size: int, feature: int, column: Entries
-) -> None:
-    """Write one column's entries for the first `size` rows, as presorting would have left them."""
-    values, (keys, order, _, _), rest = unsorted.columns[feature], unsorted.sorter, unsorted.rows
-    common = values[rows[0] & ROW]
-    if common != values[rows[size - 1] & ROW]:
-        common = values[rows[size // 2] & ROW]
-    n_rest, flag = 0, splat(np.int32(MISSING if common == np.inf else 0))
-    for at in range(0, size, LANES32):
-        some, inside = load(rows, at) & splat(np.int32(ROW)), first_lanes(size - at)
-        found = gather(values, rows, at, ROW, some)
-        differ = bits(found != full_like(found, common)) & inside
-        store_where(column, at - n_rest, compress(some | flag, inside ^ differ), inside)
-        store(rest, n_rest, compress(some, differ))
-        n_rest += count_bits(differ)
-    for at in range(n_rest):
-        keys[at] = values[rest[at] & ROW]
-    sort_keys(unsorted.sorter, n_rest)
-
-    n_common, n_below = size - n_rest, 0
-    while n_below < n_rest and keys[order[n_below]] < common:
-        n_below += 1
-    for at in range(n_common - 1 if n_below else -1, -1, -1):
-        column[at + n_below] = column[at]
-    column[n_below] |= NEW_VALUE
-    previous = -np.inf
-    for at in range(n_rest):
-        key = keys[order[at]]
-        flags = (NEW_VALUE if key > previous else 0) | (MISSING if key == np.inf else 0)
-        column[at if at < n_below else at + n_common], previous = rest[order[at]] | flags, key

@@ -17,8 +17,8 @@ from hornbook._runtime.jit import jit
 from hornbook._runtime.scalars import scrambled
 from hornbook.tree._criteria import Criterion, Stakes, score_cuts, summarise
 from hornbook.tree._partition import partition
-from hornbook.tree._sorting import Unsorted, sort_column, varies
 from hornbook.tree._subsets import Levels, score_subsets
+from hornbook.tree._unsorted import Unsorted, sort_column, survey, varies
 from hornbook.tree.structure import LEAF
 
 UNDECIDED = -1
@@ -82,7 +82,10 @@ class Piece(NamedTuple):
     levels: Array
     """For each level at a split by subset: the node, a row of that level, and 1 for left."""
     stack: Array
-    """Pending nodes. The first is where to start."""
+    """Pending nodes, the next of them last."""
+    n_pending: int
+    least_share: int
+    """The piece ends once the next node has this many rows, and so have the others together."""
 
 
 @jit(allocates=False)
@@ -95,36 +98,38 @@ def grow_piece(
     unsorted: Unsorted | None,
     piece: Piece,
 ) -> tuple[int, int, int]:
-    """Grow a subtree until it is done, the piece is full or much time has passed.
+    """Grow subtrees until they are done, the piece is full, or time or a share is up.
 
     Return the numbers of nodes, of levels, and of nodes still pending. The code for `levels`
     and for `unsorted` is compiled only if they are given.
     """
     entries, rows, goes_left = layout
-    nodes, values, chosen_levels, stack = piece
+    nodes, values, chosen_levels, stack, n_pending, least_share = piece
     tried, gains = scratch.tried, scratch.gains_of_tried
-    n_nodes, n_levels, n_pending, effort = 0, 0, 1, _MOST_CELLS
+    n_nodes, n_levels, effort, end = 0, 0, _MOST_CELLS, stack[0].start + stack[0].size
     while n_pending and n_nodes < len(nodes) and effort > 0:
         if levels is not None and n_levels + len(levels.goes_left) > len(chosen_levels):
             break
-        n_pending -= 1
-        pending, node = stack[n_pending], nodes[n_nodes]
+        pending, node = stack[n_pending - 1], nodes[n_nodes]
         start, size, depth, seed = pending.start, pending.size, pending.depth, pending.seed
-        weight, loss, scale = summarise(criterion, rows[start : start + size], values[n_nodes])
+        if size >= least_share and end - start - size >= least_share and n_nodes:
+            break
+        own_rows = rows[start : start + size]
+        weight, loss, scale = summarise(criterion, own_rows, values[n_nodes])
         node.weight, node.loss, node.size, node.feature = weight, loss, size, LEAF
-        n_nodes += 1
+        n_nodes, n_pending = n_nodes + 1, n_pending - 1
         if loss <= 0 or depth >= limits.max_depth or size < limits.min_rows_to_split:
             continue
 
-        n_tried = _draw_features(layout, unsorted, pending, limits.max_features, scratch)
+        n_tried = _draw_features(entries, unsorted, own_rows, pending, limits.max_features, scratch)
         effort -= size * (len(entries) + n_tried)
         stakes = Stakes(size, weight, loss, limits.min_rows_in_leaf, limits.min_weight_in_leaf)
-        own_rows, tolerance, best = rows[start:], TIE * scale, -np.inf
+        tolerance, best = TIE * scale, -np.inf
         for turn in range(n_tried):
             feature = tried[turn]
             column = entries[feature if unsorted is None else 0, start:]
             if unsorted is not None:
-                sort_column(unsorted, own_rows, size, feature, column)
+                sort_column(unsorted, own_rows, feature, column)
             if levels is not None and levels.is_categorical[feature]:
                 gains[turn] = score_subsets(criterion, column, stakes, levels, np.inf)
             else:
@@ -144,7 +149,7 @@ def grow_piece(
         node.feature, column = feature, entries[feature if unsorted is None else 0, start:]
         is_fresh = feature == tried[n_tried - 1]
         if unsorted is not None and not is_fresh:
-            sort_column(unsorted, own_rows, size, feature, column)
+            sort_column(unsorted, own_rows, feature, column)
         if levels is not None and levels.is_categorical[feature]:
             score_subsets(criterion, column, stakes, levels, enough)
             n_left, n_present = _follow_subset(
@@ -179,30 +184,38 @@ def grow_piece(
 
 @jit(inline=True)
 def _draw_features(
-    layout: Layout, unsorted: Unsorted | None, node: Any, wanted: int, scratch: Scratch
+    entries: Entries,
+    unsorted: Unsorted | None,
+    rows: Entries,
+    node: Any,
+    wanted: int,
+    scratch: Scratch,
 ) -> int:
     """List up to `wanted` features that vary in the node, in order unless they are drawn."""
     deck, n_dealt, n_tried = scratch.deck, 0, 0
     is_drawn = wanted < len(deck)
+    if unsorted is not None:
+        n_listed = survey(unsorted, rows, wanted, scratch.tried)
+        if n_listed <= wanted:
+            deck, is_drawn = scratch.tried[:n_listed], False
     while n_dealt < len(deck) and n_tried < wanted:
+        at = np.uint64(n_dealt)
         if is_drawn:
-            _shuffle_step(deck, n_dealt, node.seed)
-        feature = scratch.tried[n_tried] = deck[n_dealt]
+            other = n_dealt + (
+                (scrambled(~node.seed - n_dealt) & ROW) * (len(deck) - n_dealt) >> 30
+            )
+            deck[at], deck[other & ROW] = deck[other & ROW], deck[at]
+        feature = scratch.tried[n_tried & ROW] = deck[at]
         if unsorted is None:
-            n_tried += layout.entries[feature, node.start] < 0
+            n_tried += entries[feature, node.start] < 0
         else:
-            n_tried += varies(unsorted.columns[feature], layout.rows[node.start :][: node.size])
+            n_tried += varies(unsorted, rows, feature)
         n_dealt += 1
-    while is_drawn and n_dealt:  # Put the deck back, so that no node's draw affects another's.
-        n_dealt -= 1
-        _shuffle_step(deck, n_dealt, node.seed)
+    # Put the deck back, so that no node's draw affects another's.
+    for dealt in range(n_dealt if is_drawn else 0):
+        home = deck[dealt] if deck[dealt] >= n_dealt else dealt
+        deck[home & ROW], deck[dealt] = home, dealt
     return n_tried
-
-
-@jit(inline=True)
-def _shuffle_step(deck: Indices, at: int, seed: int) -> None:
-    other = at + scrambled(~seed - at) % (len(deck) - at)
-    deck[at], deck[other] = deck[other], deck[at]
 
 
 @jit(helper=True)

@@ -123,9 +123,9 @@ class Tree:
         gains = loss - loss[self.children_left] - loss[self.children_right]
         return np.where(self.feature == LEAF, 0.0, np.maximum(gains, 0.0))
 
-    def find_leaves(self, X: Array) -> Indices:
+    def find_leaves(self, X: Array, may_have_gaps: bool = True) -> Indices:
         """Return the leaf of each row of a checked matrix, whose categories are codes."""
-        return find_leaves(self._routes, X, self.max_depth)
+        return find_leaves(self._routes, X, self.max_depth, may_have_gaps)
 
     @cached_property
     def heaviest(self) -> Indices:
@@ -145,6 +145,7 @@ class Tree:
             self.missing_go_to_left & is_split,
             np.cumsum(np.bincount(node + 1, minlength=self.node_count + 1)),
             codes.astype(np.int32),
+            bool(np.isnan(self.threshold).any()),
         )
 
 
