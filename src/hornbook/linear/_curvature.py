@@ -11,10 +11,13 @@ import numpy as np
 from scipy.linalg.blas import daxpy
 
 from hornbook._numerics.cholesky import damped_cholesky
-from hornbook._runtime.arrays import Array, Matrix, Vector, ratio
+from hornbook._runtime.arrays import Array, Matrix, ratio
 from hornbook._runtime.jit import jit
 from hornbook.linear._log_loss import Bend, LogLoss, Point
+from hornbook.linear._memory import Memory, correct, remember
 from hornbook.linear._passes import require_finite
+
+_correct, _remember = jit(allocates=False)(correct), jit(allocates=False)(remember)
 
 
 class Curvature:
@@ -26,10 +29,7 @@ class Curvature:
         self._balanced = balanced and loss.n_classes > 2
         # Steps are remembered for as long as they are cheap beside a pass over the rows.
         room = loss.nanoseconds(Bend.NONE) / (8 * measured.parameters.size)
-        n_kept = min(max(5, int(room)), 20)
-        self._steps, self._changes = np.empty((2, n_kept, measured.parameters.size))
-        self._agreements = np.empty(n_kept)
-        self._n_learnt = 0
+        self._memory = Memory.of(min(max(5, int(room)), 20), measured.parameters.size)
         self.damping = 1e-13
         self.remeasure(measured)
 
@@ -62,57 +62,35 @@ class Curvature:
 
     def forget(self) -> None:
         """Drop the corrections."""
-        self._n_learnt = 0
+        self._memory.n_learnt[0] = 0
 
     def learn(self, step: Matrix, change: Matrix) -> None:
         """Note that `step` made this `change` in the gradient."""
-        agreement = float(np.vdot(step, change))
-        if agreement > 0:
-            slot = self._n_learnt % len(self._steps)
-            self._steps[slot], self._changes[slot] = step.ravel(), change.ravel()
-            self._agreements[slot] = agreement
-            self._n_learnt += 1
+        if _remember(self._memory, step.ravel(), change.ravel()) > 0:
             self._fit_stretch()
 
     def _fit_stretch(self) -> None:
         """Scale the diagonal, which ignores correlation, to fit the latest step."""
-        if self._n_learnt and self.measured.bend is Bend.DIAGONAL:
-            slot = (self._n_learnt - 1) % len(self._steps)
-            change, agreement = self._changes[slot], self._agreements[slot]
+        _, changes, agreements, _, (n_learnt,) = self._memory
+        if n_learnt and self.measured.bend is Bend.DIAGONAL:
+            slot = (n_learnt - 1) % len(changes)
+            change, agreement = changes[slot], agreements[slot]
             predicted = np.vdot(change, self._solve(change.reshape(self._loss.shape)))
             self._stretch = agreement / predicted if predicted > 0 else 1.0
 
     def step(self, gradient: Matrix) -> Matrix:
         """Return the step to the minimum of the model, by the two loops of L-BFGS."""
         vector = -self._balance(gradient)
-        if not self._n_learnt:
+        if not self._memory.n_learnt[0]:
             return self._balance(self._solve(vector))
-        steps, changes, agreements = self._steps, self._changes, self._agreements
-        first = max(0, self._n_learnt - len(steps))
-        slots, shares = np.arange(first, self._n_learnt) % len(steps), np.zeros(len(steps))
-        _correct(vector.reshape(-1), steps, changes, agreements, slots[::-1].copy(), shares)
+        _correct(self._memory, vector.reshape(-1), True)
         vector = self._balance(self._solve(vector))
         vector *= self._stretch
-        _correct(vector.reshape(-1), changes, steps, agreements, slots, shares)
+        _correct(self._memory, vector.reshape(-1), False)
         return vector
 
     def _balance(self, vectors: Matrix) -> Matrix:
         return vectors - vectors.sum(axis=0) / len(vectors) if self._balanced else vectors
-
-
-@jit(sums=True, allocates=False)
-def _correct(
-    vector: Vector, probes: Matrix, pushes: Matrix, agreements: Vector, slots: Array, shares: Vector
-) -> None:
-    """Run either loop of L-BFGS. The first starts from zero `shares`, and sets the second's."""
-    for slot in slots:
-        product = 0.0
-        for index in range(len(vector)):
-            product += probes[slot, index] * vector[index]
-        length = shares[slot] - product / agreements[slot]
-        shares[slot] = product / agreements[slot]
-        for index in range(len(vector)):
-            vector[index] += length * pushes[slot, index]
 
 
 def _diagonal_inverse(loss: LogLoss, moments: Array, ridge: float) -> Callable[[Matrix], Matrix]:

@@ -54,6 +54,11 @@ def n_scores(n_classes: int) -> int:
     return 1 if n_classes == 2 else n_classes
 
 
+def dense_cell_nanoseconds(n_outputs: int) -> float:
+    """Return the rough time that a pass without curvature spends on a dense cell."""
+    return 0.12 + 0.07 * n_outputs
+
+
 class LogLoss(NamedTuple):
     """The weighted log loss of some rows, whose y are class codes."""
 
@@ -73,7 +78,7 @@ class LogLoss(NamedTuple):
         """Measure the loss in one pass."""
         loss, gradient, curvature = self.rows.reduce(
             _block_terms,
-            _add_terms,
+            _merge_terms,
             self.origin,
             parameters,
             bend,
@@ -90,7 +95,7 @@ class LogLoss(NamedTuple):
         (n_rows, width), n_cells = self.rows.shape, self.rows.n_cells
         is_sparse = n_cells < n_rows * width
         n_outputs = self.shape[0]
-        per_cell = 1.0 * n_outputs if is_sparse else 0.12 + 0.07 * n_outputs
+        per_cell = 1.0 * n_outputs if is_sparse else dense_cell_nanoseconds(n_outputs)
         time = n_cells * per_cell + 1.5 * n_rows * self.n_classes
         if bend is Bend.FULL:
             stored = n_cells / n_rows if is_sparse else None
@@ -126,7 +131,7 @@ def _block_change(block: Block, origin: Vector | None, step: Matrix) -> float:
     return float(spans.max(where=block.weights > 0, initial=0.0))
 
 
-class _Work(NamedTuple):
+class Work(NamedTuple):
     """What the kernel fills. Each row has room for a last, partly used register."""
 
     run: Matrix
@@ -136,22 +141,23 @@ class _Work(NamedTuple):
     sums: Matrix
     residual_sums: Matrix
 
+    @classmethod
+    def of(cls, n_classes: int, run: int, n_chances: int, sums: Array) -> "Work":
+        """Return room for runs of `run` rows, and for the probabilities of `n_chances` rows."""
+        chances = np.empty((n_classes if n_chances else 0, n_chances + LANES64))
+        return cls(aligned_zeros(n_classes, run), chances, sums, np.zeros((n_classes, LANES64)))
+
 
 def _block_terms(
     block: Block, origin: Vector | None, parameters: Matrix, bend: Bend, rough: bool
 ) -> tuple[float, Matrix, Array]:
     X, codes, weights, _ = block
     (n_rows, width), n_outputs = X.shape, len(parameters)
-    n_classes, padded = max(2, n_outputs), n_rows + LANES64
     # What sparse rows need in cache is one class's slopes, so they go in a single run.
-    run = padded if isinstance(X, SparseRows) else RUN
-    work = _Work(
-        aligned_zeros(n_classes, run),
-        np.empty((0 if bend is Bend.NONE else n_classes, padded)),
-        empty_sums(n_outputs, width),
-        np.zeros((n_classes, LANES64)),
-    )
-    loss = _add_rows(operand(X, origin), frozen(parameters), codes, weights, work)
+    run = n_rows + LANES64 if isinstance(X, SparseRows) else RUN
+    n_chances = 0 if bend is Bend.NONE else n_rows
+    work = Work.of(max(2, n_outputs), run, n_chances, empty_sums(n_outputs, width))
+    loss = _add_terms(operand(X, origin), frozen(parameters), codes, weights, work)
     gradient = work.sums[:, : width + 1]
     gradient[:, -1] = work.residual_sums[-n_outputs:].sum(axis=1)
 
@@ -164,14 +170,14 @@ def _block_terms(
     return loss, gradient, curvature
 
 
-def _add_terms(
+def _merge_terms(
     left: tuple[float, Matrix, Array], right: tuple[float, Matrix, Array]
 ) -> tuple[float, Matrix, Array]:
     return left[0] + right[0], iadd(left[1], right[1]), iadd(left[2], right[2])
 
 
-@jit(allocates=False)
-def _add_rows(X: Any, parameters: Matrix, codes: Array, weights: Vector, work: _Work) -> float:
+@jit(inline=True)
+def add_terms(X: Any, parameters: Array, codes: Array, weights: Vector, work: Work) -> float:
     """Add the rows' gradients and return their loss, reading each run from memory once."""
     outputs = work.run[len(work.run) - len(parameters) :]
     loss = splat(0.0)
@@ -186,8 +192,11 @@ def _add_rows(X: Any, parameters: Matrix, codes: Array, weights: Vector, work: _
     return total(loss)
 
 
+_add_terms = jit(allocates=False)(add_terms)
+
+
 @jit(inline=True)
-def _softmax(n_outputs: int, own: Any, weight: Any, work: _Work, at: int, row: int) -> Any:
+def _softmax(n_outputs: int, own: Any, weight: Any, work: Work, at: int, row: int) -> Any:
     """Turn a register of rows' scores into residuals, and return their losses.
 
     The other classes are summed apart from the row's own, so that a loss or a residual near

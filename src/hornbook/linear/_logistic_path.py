@@ -1,25 +1,33 @@
 """Logistic regression along a path of penalties: where to start, and what the end means.
 
-The first fit starts from a fit to a thin sample of the rows, and each later one from the
-last. A wide L1 problem is solved on a growing set of columns. Without a penalty there may
-be no optimum, which is tested for.
+Dense rows with many columns are first tried on a coarse copy. What that leaves goes to Newton's
+method, in the span of the rows if they are fewer than the columns. Its first fit starts from a
+fit to a thin sample of the rows, and each later one from the last.
+
+A wide L1 problem is solved on a growing set of columns. Without a penalty there may be no
+optimum, which is tested for.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.sparse import issparse
 
-from hornbook._numerics.rows import RowSource
+from hornbook._numerics.rows import LocalRows, RowSource
 from hornbook._runtime.arrays import Mask, Matrix, Vector
+from hornbook.linear._coarse import CoarseProblem
 from hornbook.linear._factor import factor_gram
-from hornbook.linear._log_loss import Bend, LogLoss, Point, class_weights
+from hornbook.linear._log_loss import Bend, LogLoss, Point, class_weights, n_scores
 from hornbook.linear._newton import Descent, Limits, descend
 from hornbook.linear._passes import find_origin, require_finite
 from hornbook.linear._penalty import Penalty
-from hornbook.linear._schedule import Schedule
+from hornbook.linear._row_space import LARGEST_COPY, RowProducts
+from hornbook.linear._schedule import LARGEST_HESSIAN, Schedule, coarse_steps_affordable
 
 # A prime, so that rows in a repeating order are still sampled from every class.
 _THINNING = 17
@@ -44,24 +52,78 @@ class LogisticFit(NamedTuple):
     decrement: float
     n_iter: int
     converged: bool
-    separated: bool
-    inference: Inference | None
+    separated: bool = False
+    inference: Inference | None = None
 
 
 def logistic_path(
     rows: RowSource,
     n_classes: int,
     fit_intercept: bool,
-    penalties: Iterable[Penalty],
+    penalties: Sequence[Penalty],
     limits: Limits,
-) -> Iterator[LogisticFit]:
-    """Yield the fit for each penalty. Every class must have some weight."""
-    loss = LogLoss(rows, n_classes, find_origin(rows) if fit_intercept else None)
+) -> list[LogisticFit]:
+    """Return the fit for each penalty. Every class must have some weight."""
     totals = class_weights(rows, n_classes)
+    if not isinstance(rows, LocalRows) or issparse(rows.X):
+        return list(_newton_path(rows, totals, fit_intercept, penalties, limits))
+
+    fits, guess = _coarse_path(rows, totals, fit_intercept, penalties, limits)
+    if not (penalties := penalties[len(fits) :]):
+        return fits
+    n_rows, width = rows.shape
+    is_wide = n_rows < min(width, LARGEST_HESSIAN) and not penalties[0].lasso
+    if not (is_wide and (space := RowProducts.of(rows.X, rows.weights, fit_intercept).space())):
+        return [*fits, *_newton_path(rows, totals, fit_intercept, penalties, limits, guess)]
+    rows = rows._replace(X=space.coordinates, dtype=np.float64)
+    for fit in _newton_path(rows, totals, fit_intercept, penalties, limits):
+        slopes, intercepts = space.expand(fit.slopes, fit.intercepts)
+        fits.append(fit._replace(slopes=slopes, intercepts=intercepts, inference=None))
+    return fits
+
+
+def _coarse_path(
+    rows: LocalRows,
+    totals: Vector,
+    fit_intercept: bool,
+    penalties: Sequence[Penalty],
+    limits: Limits,
+) -> tuple[list[LogisticFit], Matrix | None]:
+    """Return the fits that a coarse copy finds sooner, and a guess at the next.
+
+    The guess holds slopes and intercepts.
+    """
+    fits: list[LogisticFit] = []
+    most_steps = coarse_steps_affordable(rows, len(totals), len(penalties))
+    if not (most_steps and penalties[0].is_squared) or _is_long(rows, len(totals)):
+        return fits, None
+    problem = CoarseProblem.of(rows, len(totals), fit_intercept)
+    loss = problem.loss
+    parameters = _null_fit(loss, totals)[0]
+    for penalty in takewhile(attrgetter("is_squared"), penalties):
+        end = problem.descend(penalty, parameters, limits, most_steps)
+        parameters = end.point.parameters if isinstance(end, Descent) else end
+        if not isinstance(end, Descent):
+            break
+        fits.append(_outcome(loss, penalty, end))
+    return fits, np.column_stack(_from_zero(loss, parameters))
+
+
+def _newton_path(
+    rows: RowSource,
+    totals: Vector,
+    fit_intercept: bool,
+    penalties: Sequence[Penalty],
+    limits: Limits,
+    guess: Matrix | None = None,
+) -> Iterator[LogisticFit]:
+    if isinstance(rows, LocalRows) and not issparse(rows.X) and rows.n_cells <= LARGEST_COPY:
+        rows = rows._replace(X=np.ascontiguousarray(rows.X))  # Once, rather than in every pass.
+    loss = LogLoss(rows, len(totals), find_origin(rows) if fit_intercept else None)
     end: Descent | None = None
     for penalty in penalties:
         if end is None:
-            point, measured = _start(loss, penalty, totals)
+            point, measured = _start(loss, penalty, totals, guess)
         elif Schedule(loss, penalty).first is Bend.FULL and end.measured.bend is not Bend.FULL:
             point = measured = loss.at(end.point.parameters, Bend.FULL)
         else:
@@ -77,14 +139,22 @@ def logistic_path(
             if end.point.bend is Bend.FULL and not separated:
                 errors = _standard_errors(loss, end.point)
                 inference = Inference(errors, float(totals.sum()), _null_fit(loss, totals)[1])
+        yield _outcome(loss, penalty, end)._replace(separated=separated, inference=inference)
 
-        slopes, intercepts = end.point.parameters[:, :-1].copy(), end.point.parameters[:, -1].copy()
-        if loss.origin is not None:
-            intercepts -= slopes @ loss.origin
-        if n_classes > 2:
-            intercepts -= intercepts.mean()
-        outcome = end.decrement, end.n_iter, end.converged, separated, inference
-        yield LogisticFit(slopes, intercepts, penalty.objective(end.point), *outcome)
+
+def _outcome(loss: LogLoss, penalty: Penalty, end: Descent) -> LogisticFit:
+    ending = penalty.objective(end.point), end.decrement, end.n_iter, end.converged
+    return LogisticFit(*_from_zero(loss, end.point.parameters), *ending)
+
+
+def _from_zero(loss: LogLoss, parameters: Matrix) -> tuple[Matrix, Vector]:
+    """Return the slopes, and the intercepts at zero instead of the loss's origin."""
+    slopes, intercepts = parameters[:, :-1].copy(), parameters[:, -1].copy()
+    if loss.origin is not None:
+        intercepts -= slopes @ loss.origin
+    if loss.n_classes > 2:
+        intercepts -= intercepts.mean()
+    return slopes, intercepts
 
 
 def _null_fit(loss: LogLoss, totals: Vector) -> tuple[Matrix, float]:
@@ -97,17 +167,30 @@ def _null_fit(loss: LogLoss, totals: Vector) -> tuple[Matrix, float]:
     return parameters, -float(totals @ logs)
 
 
-def _start(loss: LogLoss, penalty: Penalty, totals: Vector) -> tuple[Point, Point]:
+def _start(
+    loss: LogLoss, penalty: Penalty, totals: Vector, guess: Matrix | None = None
+) -> tuple[Point, Point]:
     """Return the first point, and the curvature with which to leave it."""
     parameters, null_loss = _null_fit(loss, totals)
-    if loss.rows.shape[0] > _THINNING * max(1000, 20 * parameters.size):
+    found = None
+    if guess is not None:
+        if loss.origin is not None:
+            guess[:, -1] += guess[:, :-1] @ loss.origin
+        found = (loss.at(guess, Schedule(loss, penalty).first),) * 2
+    elif _is_long(loss.rows, loss.n_classes):
         found = _start_from_sample(loss, penalty)
-        if found and penalty.objective(found[0]) < null_loss:
-            require_finite(found[0].gradient)
-            return found
+    if found and penalty.objective(found[0]) < null_loss:
+        require_finite(found[0].gradient)
+        return found
     point = loss.at(parameters, Schedule(loss, penalty).first)
     require_finite(point.loss, point.gradient, point.curvature)
     return point, point
+
+
+def _is_long(rows: RowSource, n_classes: int) -> bool:
+    """Return whether a sample of the rows is enough for a good start."""
+    n_rows, width = rows.shape
+    return n_rows > _THINNING * max(1000, 20 * n_scores(n_classes) * (width + 1))
 
 
 def _start_from_sample(loss: LogLoss, penalty: Penalty) -> tuple[Point, Point] | None:

@@ -7,11 +7,38 @@ from the data's shape, not from a clock, so that a fit is reproducible.
 
 import math
 
-from hornbook.linear._log_loss import Bend, LogLoss
+from hornbook._numerics.rows import LocalRows
+from hornbook.linear._hessian import pair_nanoseconds
+from hornbook.linear._log_loss import Bend, LogLoss, dense_cell_nanoseconds, n_scores
 from hornbook.linear._penalty import Penalty
 
 LARGEST_HESSIAN = 2048
 _PYTHON_NANOSECONDS = 5e4
+_LARGEST_COARSE = 1 << 24
+
+
+def coarse_steps_affordable(rows: LocalRows, n_classes: int, n_fits: int) -> float:
+    """Return how many steps on a coarse copy of dense rows take as long as a fit without one.
+
+    It is zero where the copy cannot pay: those steps use one thread, and need long rows.
+    """
+    (n_rows, width), n_outputs = rows.shape, n_scores(n_classes)
+    if min(n_rows, width) < 64 or n_rows * width * n_outputs > _LARGEST_COARSE:
+        return 0.0
+    step = n_outputs * (width + 32) * (0.035 * n_rows + 2) + 3 * n_rows * n_classes
+    rank, without = width, 20 * _PYTHON_NANOSECONDS
+    if n_rows < min(width, LARGEST_HESSIAN):
+        rank, without = n_rows, without + n_rows**2 * width / 60 / n_fits
+    size = n_outputs * (rank + 1)
+    if size > LARGEST_HESSIAN:
+        without += 120 * (n_rows * rank * dense_cell_nanoseconds(n_outputs) + _PYTHON_NANOSECONDS)
+    else:
+        without += 3 * (n_rows * pair_nanoseconds(n_classes, rank, None) + _factoring(size))
+    return without / step if without > 50 * step else 0.0
+
+
+def _factoring(size: int) -> float:
+    return size**3 / 100 + 2 * size**2
 
 
 class Schedule:
@@ -21,7 +48,7 @@ class Schedule:
         size = math.prod(loss.shape)
         self.affords_hessian = size <= LARGEST_HESSIAN
         plain = loss.nanoseconds(Bend.NONE)
-        extra = loss.nanoseconds(Bend.FULL) - plain + size**3 / 100 + 2 * size**2
+        extra = loss.nanoseconds(Bend.FULL) - plain + _factoring(size)
         self._price = (extra + _PYTHON_NANOSECONDS) / (plain + _PYTHON_NANOSECONDS)
         # Only a smooth, penalised fit does well without the Hessian.
         self._is_cheap = self._price < (2 if penalty.is_squared else 8)

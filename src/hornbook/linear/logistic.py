@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbook._estimator.base import Classifier, Setting, fitted, fitting
@@ -31,8 +30,6 @@ from hornbook.linear._log_loss import class_weights, n_scores
 from hornbook.linear._logistic_path import Inference, LogisticFit, logistic_path
 from hornbook.linear._newton import Limits
 from hornbook.linear._penalty import Penalty
-from hornbook.linear._row_space import LARGEST_COPY, RowProducts
-from hornbook.linear._schedule import LARGEST_HESSIAN
 from hornbook.linear.summary import PENALISED, TOO_WIDE, Summary, with_intercept
 
 _SEPARATED = (
@@ -238,7 +235,7 @@ class LogisticRegression(Classifier, LinearModel):
         self, X: Any, y: Any, sample_weight: Any, strengths: Sequence[float]
     ) -> tuple[Array, list[LogisticFit]]:
         """Return the classes, and a fit for each value of C."""
-        n_rows, width = X.shape
+        n_rows = X.shape[0]
         classes, codes, weights = labelled = check_labels(self, y, sample_weight, n_rows)
         require_two_classes(self, labelled)
         if weights is not None and not (present := np.bincount(codes, weights) > 0).all():
@@ -248,17 +245,10 @@ class LogisticRegression(Classifier, LinearModel):
             self._refuse_vanishing(X)
 
         with self._watching_for_non_finite(X):
-            space = None
-            if not issparse(X) and n_rows < min(width, LARGEST_HESSIAN) and not self.l1_ratio:
-                space = RowProducts.of(X, weights, self.fit_intercept).space()
-            cells = space.coordinates if space else _for_many_passes(X)
-            rows = LocalRows(cells, codes, weights, dtype=cells.dtype)
+            rows = LocalRows(X, codes, weights, dtype=X.dtype)
             fits = self._path(rows, len(classes), strengths)
-        for index, fit in enumerate(fits):
+        for fit in fits:
             self._warn_if_short(fit, stacklevel=5)
-            if space:
-                slopes, intercepts = space.expand(fit.slopes, fit.intercepts)
-                fits[index] = fit._replace(slopes=slopes, intercepts=intercepts, inference=None)
         return classes, fits
 
     def _path(
@@ -266,7 +256,7 @@ class LogisticRegression(Classifier, LinearModel):
     ) -> list[LogisticFit]:
         penalties = [Penalty((1 - self.l1_ratio) / C, self.l1_ratio / C) for C in strengths]
         limits = Limits(self.tol, self.max_iter)
-        return list(logistic_path(rows, n_classes, self.fit_intercept, penalties, limits))
+        return logistic_path(rows, n_classes, self.fit_intercept, penalties, limits)
 
     def _warn_if_short(self, fit: LogisticFit, stacklevel: int) -> None:
         if fit.separated:
@@ -307,10 +297,3 @@ class LogisticRegression(Classifier, LinearModel):
 
 def _put_signs(scores: Matrix, winners: Array) -> None:
     np.greater(scores[0], 0.0, out=winners)
-
-
-def _for_many_passes(X: Any) -> Any:
-    """Put a table of moderate size in row order once, rather than in every pass."""
-    if issparse(X) or X.size > LARGEST_COPY:
-        return X
-    return np.ascontiguousarray(X)
