@@ -66,11 +66,12 @@ def two_rows(_: Any, cells: Any, one: Any, other: Any, factors: Any, at: Any) ->
     The lanes are in an order that only `add_columns` knows.
     """
 
-    def emit(context: Any, builder: Any, data: Any, first: Any, second: Any, *place: Any) -> Any:
-        rows = [_load(context, builder, cells, data, offset) for offset in (first, second)]
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        data, *offsets, factor_data, place = values
+        first, second = (_load(context, builder, cells, data, offset) for offset in offsets)
         picks = [pick for item in _ORDER for pick in (item, SHORTS + item)]
-        zipped = shuffled(builder, *rows, picks)
-        pair = address(context, builder, factors, *place, Lanes(types.int16, 2))
+        zipped = shuffled(builder, first, second, picks)
+        pair = address(context, builder, factors, factor_data, place, Lanes(types.int16, 2))
         word = builder.load(builder.bitcast(pair, _WORD.as_pointer()), align=1)
         pairs = builder.bitcast(repeated(builder, word, SHORTS), zipped.type)
         return _pair_sums(builder, zipped, pairs)

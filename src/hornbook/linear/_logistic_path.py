@@ -143,8 +143,9 @@ def _newton_path(
 
 
 def _outcome(loss: LogLoss, penalty: Penalty, end: Descent) -> LogisticFit:
-    ending = penalty.objective(end.point), end.decrement, end.n_iter, end.converged
-    return LogisticFit(*_from_zero(loss, end.point.parameters), *ending)
+    slopes, intercepts = _from_zero(loss, end.point.parameters)
+    objective = penalty.objective(end.point)
+    return LogisticFit(slopes, intercepts, objective, end.decrement, end.n_iter, end.converged)
 
 
 def _from_zero(loss: LogLoss, parameters: Matrix) -> tuple[Matrix, Vector]:
