@@ -27,7 +27,6 @@ _PANEL = 2 * LANES64
 _RUN = 65
 """Odd, so that a row's parts in successive panels do not compete for one set of the cache."""
 _NARROWEST_STRIP = 64
-_LINES_A_TILE = 16
 
 
 def grams(X: Any, origin: Vector | None, roots: Matrix, extra: Matrix | None = None) -> Array:
@@ -142,6 +141,7 @@ def _add_dense_grams(
     """Fill the columns from `begin` to `end` of the lower triangle, and their mirror image."""
     n_rows, n_columns = X.shape
     width = n_columns + extra.shape[1] + 1
+    pace = 1 + 12 * _PANEL // (width + _PANEL)  # A row's cells, shared among the tiles.
     for which in range(len(sums)):
         packed: Any = np.int64(0)  # A literal would compile each helper twice.
         for row in range(n_rows):
@@ -162,10 +162,9 @@ def _add_dense_grams(
                 for panel in range(begin, end, _PANEL):
                     for first in range(panel, width, 6):
                         # The next run arrives from memory while this one is multiplied.
-                        for _ in range(_LINES_A_TILE if ahead < last else 0):
-                            prefetch(X, ahead)
-                            ahead += LINE
-                        _add_tile(panels, packed, first, panel, sums[which])
+                        step = pace if ahead < last else 0
+                        _add_tile(panels, packed, first, panel, sums[which], (X, ahead, step))
+                        ahead += step * packed
                 packed = 0
         for panel in range(begin, end, _PANEL):
             for row in range(panel, width):
@@ -179,12 +178,15 @@ def _place(row: int, column: int) -> int:
 
 
 @jit(inline=True)
-def _add_tile(panels: Vector, n_rows: int, first: int, panel: int, sums: Matrix) -> None:
+def _add_tile(
+    panels: Vector, n_rows: int, first: int, panel: int, sums: Matrix, coming: Any
+) -> None:
     """Add the products of six columns from `first` on with those of one panel.
 
-    Twelve sums keep the multipliers busy, and still fit the sixteen registers of AVX2.
+    Twelve sums keep the multipliers busy, and still fit the sixteen registers of AVX2. `coming`
+    is an array to fetch meanwhile, with an offset and a step for each row.
     """
-    padded = sums.shape[1]
+    padded, (X, ahead, step) = sums.shape[1], coming
     at = first * padded + panel
     for row in range(6):  # The sums of wide rows outgrow the cache.
         prefetch(sums, at + row * padded)
@@ -194,6 +196,8 @@ def _add_tile(panels: Vector, n_rows: int, first: int, panel: int, sums: Matrix)
     # Pairs of columns past the last repeat it, and are dropped.
     pair2, pair3 = _place(0, min(first + 2, padded - 2)), _place(0, min(first + 4, padded - 2))
     for row in range(0, n_rows * _PANEL, _PANEL):
+        prefetch(X, ahead)
+        ahead += step
         cells = load(panels, wide + row), load(panels, wide + row + LANES64)
         sum1 = _plus_product(sum1, cells, panels[np.uint64(pair1 + row)])
         sum2 = _plus_product(sum2, cells, panels[np.uint64(pair1 + row + 1)])
