@@ -92,6 +92,15 @@ def scores(
     return result
 
 
+def rows_to_score(X: Any, rows: slice, n_outputs: int) -> Any:
+    """Return consecutive rows of a float matrix for `scores`, uncopied where that is quicker."""
+    if sparse.issparse(X):
+        return sparse_rows(X, rows)
+    # Many outputs repay a copy in row order.
+    by_column = n_outputs < 4 and np.isfortran(X)
+    return ColumnMajor.of(X, rows) if by_column else frozen(X[rows], X.dtype)
+
+
 def column_sums(X: Any, origin: Vector | None, factors: Matrix, squared: bool = False) -> Matrix:
     """Return ``factors @ [X - origin, 1]``, or the same with every cell `squared`."""
     n_columns = X.shape[1]

@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 from hornbook._estimator.base import Estimator
 from hornbook._estimator.inputs import refuse_non_finite
 from hornbook._numerics.posterior import Finish, copy_scores
-from hornbook._numerics.products import ColumnMajor, scores
+from hornbook._numerics.products import rows_to_score, scores
 from hornbook._numerics.rows import LocalRows
 from hornbook._runtime.arrays import Array, Matrix, Vector
 from hornbook._runtime.threads import parallel_map
@@ -60,15 +60,11 @@ class LinearModel(Estimator):
         """Return `outputs`, filled from each block's scores by `finish`, or else with them."""
         if slopes.shape != (len(intercepts), X.shape[1]):
             raise ValueError("The shapes of coef_ and intercept_ do not fit the columns of X.")
-        rows = LocalRows(X, None, np.empty(0), dtype=X.dtype)
-        # Many outputs repay a copy in row order.
-        by_column = len(slopes) < 4 and not issparse(X) and np.isfortran(X)
 
         def fill(cut: slice) -> None:
             part = outputs[cut]
             block_scores = np.empty((len(slopes), len(part))) if finish else part.T
-            cells = ColumnMajor.of(X, cut) if by_column else rows.cells(cut)
-            scores(cells, None, slopes, intercepts, block_scores)
+            scores(rows_to_score(X, cut, len(slopes)), None, slopes, intercepts, block_scores)
             if not np.isfinite(block_scores).all():
                 raise FloatingPointError
             if finish:
@@ -76,5 +72,5 @@ class LinearModel(Estimator):
 
         effort = 1 + len(slopes) if issparse(X) else (3 + len(slopes)) * (1 + 8 / X.shape[1]) / 8
         with self._watching_for_non_finite(X):
-            parallel_map(fill, rows.cuts(effort))
+            parallel_map(fill, LocalRows(X, None, np.empty(0)).cuts(effort))
         return outputs

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from hornbook._estimator.state import Numbers, Record, require
 from hornbook._numerics.kernel_sum import Formula, Sources, SourcesInLanes, add_kernel_sums
-from hornbook._numerics.products import scores
+from hornbook._numerics.products import rows_to_score, scores
 from hornbook._numerics.rows import LocalRows
 from hornbook._numerics.sparse import SparseRows, sparse_rows
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
@@ -37,7 +37,9 @@ def decisions(machine: Machine, intercepts: Matrix, n_classes: int, X: Any, by_p
     rows = LocalRows(X, None, np.empty(0))
 
     def decide(part: slice) -> Array:
-        values = machine.values(rows.cells(part)).reshape(*intercepts.shape, -1)
+        is_linear = isinstance(machine, Hyperplanes)
+        cells = rows_to_score(X, part, intercepts.size) if is_linear else rows.cells(part)
+        values = machine.values(cells).reshape(*intercepts.shape, -1)
         values += intercepts[:, :, None]
         if not np.isfinite(values).all():
             raise ValueError("X holds values so large that the decision function overflows.")
