@@ -148,7 +148,7 @@ def assert_exact_hyperplane(model, X, y, weights=1.0):
 
 @pytest.mark.parametrize("has_bias", [True, False])
 @pytest.mark.parametrize("C", [1e-4, 1, 100])
-@pytest.mark.parametrize("shape", [(900, 1), (700, 6), (120, 40), (30, 90)])
+@pytest.mark.parametrize("shape", [(690, 1), (700, 6), (120, 40), (30, 90)])
 @awkward_values
 def test_the_active_set_method_is_exact_without_help(monkeypatch, change, shape, C, has_bias):
     monkeypatch.delattr(linear, "solve")

@@ -36,7 +36,7 @@ from hornbook.svm.problem import Problem, Solution, Stopping
 _SMALL_WORK = 2_000_000
 # Up to this, the active set method is quicker on the rows than on their means. It
 # holds out longer among several pairs, since it alone keeps threads from waiting for the GIL.
-_FEW_ROWS, _FEW_ROWS_OF_SEVERAL = 1000, 3000
+_FEW_ROWS, _FEW_ROWS_OF_SEVERAL = 700, 3000
 _FEW_COLUMNS = 300
 _LARGEST_SQUARE = 2048
 _MOST_TURNED_COLUMNS, _MOST_TURNED_CELLS = 256, 1 << 24
