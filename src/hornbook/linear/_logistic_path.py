@@ -1,6 +1,6 @@
 """Logistic regression along a path of penalties: where to start, and what the end means.
 
-Dense rows with many columns are first tried on a coarse copy. What that leaves goes to Newton's
+Dense rows whose Hessian is dear are first tried on a coarse copy. What that leaves goes to Newton's
 method, in the span of the rows if they are fewer than the columns. Its first fit starts from a
 fit to a thin sample of the rows, and each later one from the last.
 
@@ -94,7 +94,7 @@ def _coarse_path(
     The guess holds slopes and intercepts.
     """
     fits: list[LogisticFit] = []
-    most_steps = coarse_steps_affordable(rows, len(totals), len(penalties))
+    most_steps = coarse_steps_affordable(rows, len(totals), penalties)
     if not (most_steps and penalties[0].is_squared) or _is_long(rows, len(totals)):
         return fits, None
     problem = CoarseProblem.of(rows, len(totals), fit_intercept)
@@ -177,7 +177,9 @@ def _start(
     if guess is not None:
         if loss.origin is not None:
             guess[:, -1] += guess[:, :-1] @ loss.origin
-        found = (loss.at(guess, Schedule(loss, penalty).first),) * 2
+        # Steps without a Hessian have just proved slow.
+        schedule = Schedule(loss, penalty)
+        found = (loss._replace(rough=schedule.is_rough).at(guess, schedule.best),) * 2
     elif _is_long(loss.rows, loss.n_classes):
         found = _start_from_sample(loss, penalty)
     if found and penalty.objective(found[0]) < null_loss:

@@ -6,6 +6,7 @@ from the data's shape, not from a clock, so that a fit is reproducible.
 """
 
 import math
+from collections.abc import Sequence
 
 from hornbook._numerics.rows import LocalRows
 from hornbook.linear._hessian import pair_nanoseconds
@@ -17,24 +18,28 @@ _PYTHON_NANOSECONDS = 5e4
 _LARGEST_COARSE = 1 << 24
 
 
-def coarse_steps_affordable(rows: LocalRows, n_classes: int, n_fits: int) -> float:
+def coarse_steps_affordable(rows: LocalRows, n_classes: int, penalties: Sequence[Penalty]) -> float:
     """Return how many steps on a coarse copy of dense rows take as long as a fit without one.
 
-    It is zero where the copy cannot pay: those steps use one thread, and need long rows.
+    It is zero where the copy cannot pay.
     """
     (n_rows, width), n_outputs = rows.shape, n_scores(n_classes)
-    if min(n_rows, width) < 64 or n_rows * width * n_outputs > _LARGEST_COARSE:
+    if n_rows < 64 or n_rows * width * n_outputs > _LARGEST_COARSE:
+        return 0.0
+    if Schedule(LogLoss(rows, n_classes, None), penalties[0]).first is Bend.FULL:
         return 0.0
     step = n_outputs * (width + 32) * (0.035 * n_rows + 2) + 3 * n_rows * n_classes
     rank, without = width, 20 * _PYTHON_NANOSECONDS
     if n_rows < min(width, LARGEST_HESSIAN):
-        rank, without = n_rows, without + n_rows**2 * width / 60 / n_fits
+        rank, without = n_rows, without + n_rows**2 * width / 60 / len(penalties)
     size = n_outputs * (rank + 1)
     if size > LARGEST_HESSIAN:
         without += 120 * (n_rows * rank * dense_cell_nanoseconds(n_outputs) + _PYTHON_NANOSECONDS)
     else:
         without += 3 * (n_rows * pair_nanoseconds(n_classes, rank, None) + _factoring(size))
-    return without / step if without > 50 * step else 0.0
+    # These steps use one thread, where long passes over X are shared among several.
+    fewest = 30 if step < 1e5 else 50
+    return without / step if without > fewest * step else 0.0
 
 
 def _factoring(size: int) -> float:
