@@ -51,12 +51,38 @@ def pair_sums(_: Any, left: Any, left_at: Any, right: Any, right_at: Any) -> Any
 
 
 @intrinsic
-def as_floats(_: Any, sums: Any) -> Any:
-    """Return integer lanes as float32."""
-    kind = Lanes(types.float32, sums.count)
-    return operation(
-        kind(sums), lambda context, builder, x: builder.sitofp(x, context.get_value_type(kind))
-    )
+def add_totals(
+    _: Any, array: Any, at: Any, unit: Any, one: Any, two: Any, three: Any, four: Any
+) -> Any:
+    """Add four totals of `pair_sums`, times `unit`, to a float64 array from the offset `at` on."""
+
+    def halves_added(builder: Any, value: Any) -> Any:
+        half = value.type.count // 2
+        return builder.fadd(
+            *(shuffled(builder, value, value, range(x, x + half)) for x in (0, half))
+        )
+
+    def merged(builder: Any, left: Any, right: Any, *picks: tuple[int, int]) -> Any:
+        """Add two choices of items, each made within every four lanes, which is quickest."""
+        starts = range(0, LANES32, 4)
+        choices = (
+            [x + side + at for x in starts for side in (0, LANES32) for at in pair]
+            for pair in picks
+        )
+        return builder.fadd(*(shuffled(builder, left, right, choice) for choice in choices))
+
+    def emit(context: Any, builder: Any, data: Any, offset: Any, factor: Any, *sums: Any) -> None:
+        floats = ir.VectorType(ir.FloatType(), _PAIR_SUMS.count)
+        rows = [halves_added(builder, builder.sitofp(words, floats)) for words in sums]
+        while len(rows) > 1:
+            pairs = zip(rows[::2], rows[1::2], strict=True)
+            rows = [merged(builder, left, right, (0, 2), (1, 3)) for left, right in pairs]
+        totals = rows[0]
+        while totals.type.count > 4:
+            totals = halves_added(builder, totals)
+        _add_scaled(context, builder, array, data, offset, factor, builder.fpext, totals)
+
+    return operation(types.void(array, types.intp, types.float64, *[_PAIR_SUMS] * 4), emit)
 
 
 @intrinsic
@@ -80,18 +106,26 @@ def two_rows(_: Any, cells: Any, one: Any, other: Any, factors: Any, at: Any) ->
 
 
 @intrinsic
-def add_columns(_: Any, array: Any, at: Any, sums: Any, unit: Any) -> Any:
+def add_columns(_: Any, array: Any, at: Any, unit: Any, sums: Any) -> Any:
     """Add a total of `two_rows`, times `unit`, to a float64 array from the flat offset `at` on."""
-    kind = Lanes(types.float64, SHORTS)
 
-    def emit(context: Any, builder: Any, data: Any, offset: Any, words: Any, factor: Any) -> None:
-        pointer = address(context, builder, array, data, offset, kind)
-        vector = pointer.type.pointee
-        items = builder.sitofp(
-            shuffled(builder, words, words, map(_ORDER.index, range(SHORTS))), vector
-        )
-        terms = items, repeated(builder, factor, SHORTS), builder.load(pointer, align=1)
-        result = call_llvm(builder, f"llvm.fmuladd.{kind.suffix}", vector, *terms)
-        builder.store(result, pointer, align=1)
+    def emit(context: Any, builder: Any, data: Any, offset: Any, factor: Any, words: Any) -> None:
+        in_order = shuffled(builder, words, words, map(_ORDER.index, range(SHORTS)))
+        _add_scaled(context, builder, array, data, offset, factor, builder.sitofp, in_order)
 
-    return operation(types.void(array, types.intp, _COLUMN_SUMS, types.float64), emit)
+    return operation(types.void(array, types.intp, types.float64, _COLUMN_SUMS), emit)
+
+
+def _add_scaled(context: Any, builder: Any, array: Any, data: Any, *values: Any) -> None:
+    offset, factor, widen, items = values
+    kind = Lanes(types.float64, items.type.count)
+    pointer = address(context, builder, array, data, offset, kind)
+    vector = pointer.type.pointee
+    terms = (
+        widen(items, vector),
+        repeated(builder, factor, kind.count),
+        builder.load(pointer, align=1),
+    )
+    builder.store(
+        call_llvm(builder, f"llvm.fmuladd.{kind.suffix}", vector, *terms), pointer, align=1
+    )

@@ -17,12 +17,12 @@ from hornbook._runtime.ragged import load_first
 from hornbook._runtime.shorts import (
     SHORTS,
     add_columns,
-    as_floats,
+    add_totals,
     no_pair_sums,
     pair_sums,
     two_rows,
 )
-from hornbook._runtime.simd import LANES64, absolute, greatest, maximum, splat, total
+from hornbook._runtime.simd import LANES64, absolute, greatest, maximum, splat
 from hornbook.linear._passes import require_finite
 
 RUN = 128
@@ -128,7 +128,6 @@ class CoarseRows(NamedTuple):
                 self.step_units[output] = _pay(self.owed_steps[output], steps[output])
             unit = self.step_units[output]
             for row in range(start, start + count, 4):
-                sum1 = sum2 = sum3 = sum4 = as_floats(no_pair_sums())
                 for first in range(0, width, _SPAN):
                     one = two = three = four = no_pair_sums()
                     for column in range(first, min(first + _SPAN, width), SHORTS):
@@ -137,12 +136,7 @@ class CoarseRows(NamedTuple):
                         two += pair_sums(cells, at + width, steps, place)
                         three += pair_sums(cells, at + 2 * width, steps, place)
                         four += pair_sums(cells, at + 3 * width, steps, place)
-                    sum1, sum2 = sum1 + as_floats(one), sum2 + as_floats(two)
-                    sum3, sum4 = sum3 + as_floats(three), sum4 + as_floats(four)
-                scores[output, np.uint64(row)] += unit * total(sum1)
-                scores[output, np.uint64(row + 1)] += unit * total(sum2)
-                scores[output, np.uint64(row + 2)] += unit * total(sum3)
-                scores[output, np.uint64(row + 3)] += unit * total(sum4)
+                    add_totals(scores, output * len(cells) + row, unit, one, two, three, four)
             for row in range(count):
                 result[output, row] = scores[output, np.uint64(start + row)]
 
@@ -169,7 +163,7 @@ class CoarseRows(NamedTuple):
                 for at in range(2, n_moved, 2):
                     one, other = places[np.uint64(at)], places[np.uint64(at + 1)]
                     part += two_rows(cells, one + column, other + column, factors, at)
-                add_columns(sums, output * width + column, part, unit)
+                add_columns(sums, output * width + column, unit, part)
 
 
 @jit(helper=True)
