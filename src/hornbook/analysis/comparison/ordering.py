@@ -34,7 +34,8 @@ def _rank_products(y: Array, outputs: Array) -> Vector:
     if outputs.ndim == 1:
         return _standard_ranks(y) * _standard_ranks(outputs)
     classes = [1] if outputs.shape[1] == 2 else np.unique(y).tolist()
-    return sum(_rank_products(y == code, outputs[:, code]) for code in classes) / len(classes)
+    by_class = (_rank_products(y == code, outputs[:, code]) for code in classes)
+    return sum(by_class, np.zeros(len(y))) / len(classes)
 
 
 def _standard_ranks(values: Array) -> Vector:
