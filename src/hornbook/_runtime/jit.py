@@ -39,6 +39,18 @@ def _without_collections() -> Iterator[None]:
         gc.enable()
 
 
+def _call_in_large_frame(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Make CPython take one large piece of memory for all the frames of a call.
+
+    It otherwise maps and unmaps a piece whenever the stack crosses a multiple of 16 kB, which
+    the compiler's deep calls do tens of thousands of times.
+    """
+    return function(*arguments)
+
+
+_call_in_large_frame.__code__ = _call_in_large_frame.__code__.replace(co_stacksize=1 << 16)
+
+
 @overload
 def jit(function: Function, /) -> Function: ...
 @overload
@@ -76,7 +88,7 @@ def jit(
     options = {"nogil": True, "_nrt": allocates, **_options(sums)}
     kernel = numba.njit(pipeline_class=KernelCompiler, **options)(function)
     cache_on_disk(kernel)
-    kernel.compile = _without_collections()(kernel.compile)
+    kernel.compile = _without_collections()(partial(_call_in_large_frame, kernel.compile))
     return kernel
 
 
