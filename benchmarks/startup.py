@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.contest import fair_environment
 from benchmarks.table import markdown, publish
@@ -32,6 +33,33 @@ ESTIMATORS = [
     "AgglomerativeClustering()",
     "PredictionSuffixTree()",
 ]
+TREE = "DecisionTreeClassifier(categorical_features=[0], ccp_alpha=1e-4{})"
+SINGLE = "AgglomerativeClustering(linkage='single')"
+
+
+class Case(NamedTuple):
+    estimator: str
+    n_rows: int = 1000
+    n_columns: int = 10
+    n_classes: int = 2
+
+    def name(self):
+        shape = f", {self.n_rows:,} x {self.n_columns}" if self != Case(self.estimator) else ""
+        classes = f", {self.n_classes} classes" if self.n_classes > 2 else ""
+        return f"`{self.estimator}`{shape}{classes}"
+
+
+# Inputs that call for the most kernels.
+HEAVIER = [
+    Case("LogisticRegression()", 1000, 500),
+    Case(TREE.format(""), n_classes=12),
+    Case(TREE.format(", max_features=5"), 1000, 500, 12),
+    Case("KMeans(50)", 20_000, 100),
+    Case("KMedians()", 20_000),
+    Case("AgglomerativeClustering()", 20_000),
+    Case(SINGLE, 20_000),
+    Case(SINGLE, 100_000, 3),
+]
 YARDSTICK = """
 import time
 start = time.perf_counter()
@@ -42,12 +70,12 @@ FIRST_FIT = """
 import time
 start = time.perf_counter()
 import hornbook
-model = hornbook.{}
+model = hornbook.{estimator}
 imported = time.perf_counter()
 
 import numpy as np
-X = np.random.default_rng(0).integers(100, size=(1000, 10))
-y = (X[:, 0] + X[:, 1] + X[::-1, 2] > 150).astype(int)
+X = np.random.default_rng(0).integers(100, size=({n_rows}, {n_columns}))
+y = (X[:, 0] + X[:, 1] + X[::-1, 2]) * {n_classes} // 300
 model.fit(X, y)
 if hasattr(model, "kneighbors"):  # Its fit only stores the rows.
     model.kneighbors(X)
@@ -63,11 +91,11 @@ def python(*arguments, cache):
     return done.stdout, time.perf_counter() - start
 
 
-def first_fit(estimator):
+def first_fit(case):
     """The seconds of the imports, of the first fit, and of the fit in a second process."""
     with tempfile.TemporaryDirectory() as cache:
         first, second = (
-            python("-c", FIRST_FIT.format(estimator), cache=cache)[0] for _ in range(2)
+            python("-c", FIRST_FIT.format(**case._asdict()), cache=cache)[0] for _ in range(2)
         )
     return float(second.split()[0]), float(first.split()[1]), float(second.split()[1])
 
@@ -82,21 +110,24 @@ def first_demo():
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.startup", description=__doc__)
     parser.add_argument("--no-write", action="store_true", help="leave the docs as they are")
+    parser.add_argument("--only", default="", metavar="TEXT", help="just the lines that hold it")
     options = parser.parse_args()
 
     yardstick = sorted(float(python("-c", YARDSTICK, cache="")[0]) for _ in range(5))[2]
-    results = [(name, FIT_LIMIT, *first_fit(name)) for name in ESTIMATORS]
-    results.append(("make demo", DEMO_LIMIT, *first_demo()))
+    cases = [case for case in [*map(Case, ESTIMATORS), *HEAVIER] if options.only in case.name()]
+    results = [(case.name(), FIT_LIMIT, *first_fit(case)) for case in cases]
+    if options.only in "make demo":
+        results.append(("`make demo`", DEMO_LIMIT, *first_demo()))
     rows = []
     for name, limit, imports, first, second in results:
         ratio = first / yardstick
         verdict = f"{ratio:.1f}x" if ratio <= limit else f"**{ratio:.1f}x, a miss**"
         shown = f"{imports:.2f}" if imports else ""
-        rows.append([f"`{name}`", shown, f"{first:.2f}", verdict, f"{limit}x", f"{second:.2f}"])
+        rows.append([name, shown, f"{first:.2f}", verdict, f"{limit}x", f"{second:.2f}"])
     header = ["", "imports, s:", "first, s:", "ratio:", "limit:", "next process, s:"]
     text = f"`import sklearn.ensemble` takes {yardstick:.2f} s.\n\n{markdown(header, rows)}"
     print(text)
-    if not options.no_write:
+    if not (options.no_write or options.only):
         publish("start-up", text)
 
 
