@@ -58,7 +58,8 @@ class Counts(NamedTuple):
     @classmethod
     def room(cls, n_cells: int) -> "Counts":
         """Return uninitialised room for so many cells, and as many contexts."""
-        return cls._make([*np.empty((6, n_cells + 1), np.int32), np.empty(n_cells)])
+        room = np.empty((6, n_cells + 1), np.int32)  # Indexing is quicker than unpacking.
+        return cls(room[0], room[1], room[2], room[3], room[4], room[5], np.empty(n_cells))
 
     def first(self, n_contexts: int, n_cells: int) -> "Counts":
         """Return the part of the room that is in use."""

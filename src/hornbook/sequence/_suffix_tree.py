@@ -128,7 +128,7 @@ class PredictionSuffixTree(Classifier):
         self.symbols_, self.tree_ = _tree_of(counts, symbols, growth.order)
         total = self._root_weights().sum()
         self.gains_ = growth.gain[1:] / (total * math.log(2))
-        self.error_path_ = np.maximum(1 - np.cumsum(growth.newly_right) / total, 0)
+        self.error_path_ = np.maximum(1 - growth.newly_right.cumsum() / total, 0)
         self._arrange()
         return self
 
@@ -192,7 +192,7 @@ class PredictionSuffixTree(Classifier):
         weights = self._root_weights()
         shares = weights[weights > 0] / weights.sum()
         entropy = -shares @ np.log2(shares)
-        self.entropy_path_ = np.maximum(entropy - np.cumsum(np.append(0, self.gains_)), 0)
+        self.entropy_path_ = np.maximum(entropy - np.concatenate([[0], self.gains_]).cumsum(), 0)
 
     def _restore(self) -> None:
         require(len(self.error_path_) == len(self.gains_) + 1, "error_path_ has the wrong length")
@@ -212,7 +212,7 @@ def _tree_of(counts: Counts, symbols: Array, order: Indices) -> tuple[Array, Tre
     node_of = np.full(len(counts.parent), -1, np.int32)
     node_of[order] = np.arange(len(order))
     cell_node = node_of[counts.cell_context]
-    cells = np.flatnonzero(cell_node >= 0)
+    cells = (cell_node >= 0).nonzero()[0]
     cells = grouped(cells, cell_node[cells])
     new_cell = np.empty(len(cell_node), np.int32)
     new_cell[cells] = np.arange(len(cells))

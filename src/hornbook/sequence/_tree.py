@@ -83,7 +83,7 @@ class Predictor:
         self._cell_keys = keys(source, self._label)
 
         self._first_cell = group_starts(source, 2 * n_nodes)
-        n_cells = np.diff(self._first_cell)
+        n_cells = self._first_cell[1:] - self._first_cell[:-1]
         strength = np.where(n_cells > 0, smoothing * n_cells, 1.0)
         total = np.bincount(source, weight, 2 * n_nodes) + strength
         self._share, self._handed_on = weight / total[source], strength / total
