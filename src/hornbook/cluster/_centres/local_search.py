@@ -19,9 +19,9 @@ from hornbook.cluster._centres.seeding import Seeder
 
 _SETTLING_STEPS = 3
 _REGROUPING_SWEEPS = 5
-_LEAST_GAIN = 2e-3
+_LEAST_GAIN = 4e-3
 # In a table this small, a larger crowd takes hardly longer.
-_FEW_CELLS = 1 << 13
+_FEW_CELLS = 1 << 14
 
 
 class _Settled(NamedTuple):
