@@ -109,8 +109,8 @@ class Grower:
         scratch = Scratch(
             np.empty((2, size + PADDING)),
             np.zeros(size + PADDING, np.int32),
-            np.arange(width, dtype=np.uint32),
-            np.empty(width, np.uint32),
+            np.arange(width),
+            np.empty(width, np.int64),
             np.empty(width),
         )
         levels = Levels.empty(self.is_categorical, most_levels, n_outputs) if most_levels else None

@@ -126,7 +126,7 @@ def grow_piece(
         stakes = Stakes(size, weight, loss, limits.min_rows_in_leaf, limits.min_weight_in_leaf)
         tolerance, best = TIE * scale, -np.inf
         for turn in range(n_tried):
-            feature = np.int64(tried[turn])
+            feature = tried[turn]
             column = entries[feature if unsorted is None else 0, start:]
             if unsorted is not None:
                 sort_column(unsorted, own_rows, feature, column)
@@ -209,7 +209,7 @@ def _draw_features(
         if unsorted is None:
             n_tried += entries[feature, node.start] < 0
         else:
-            n_tried += varies(unsorted, rows, np.int64(feature))
+            n_tried += varies(unsorted, rows, feature)
         n_dealt += 1
     # Put the deck back, so that no node's draw affects another's.
     for dealt in range(n_dealt if is_drawn else 0):
