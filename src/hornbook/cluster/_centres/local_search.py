@@ -15,7 +15,7 @@ from hornbook._runtime.arrays import Indices, Matrix, Vector
 from hornbook._runtime.jit import jit
 from hornbook._runtime.threads import checkpoint
 from hornbook.cluster._centres.lloyd import Partition
-from hornbook.cluster._centres.seeding import Seeder
+from hornbook.cluster._centres.seeding import Crowd, Seeder
 
 _SETTLING_STEPS = 3
 _REGROUPING_SWEEPS = 5
@@ -35,8 +35,8 @@ def local_search(partition: Partition, seeder: Seeder, n_centres: int) -> Matrix
         return seeder.first()
 
     def improved(centres: Matrix, n_spare: int) -> _Settled:
-        crowd = seeder.crowded(centres, min(n_spare, partition.rows.shape[0]))
-        return _settled(partition, _thinned(partition, crowd, n_centres))
+        crowd = seeder.crowd(centres, min(n_spare, partition.rows.shape[0]))
+        return _settled(partition, _thinned(crowd, n_centres, partition.metric.power))
 
     n_spare = n_centres * (2 if partition.rows.n_cells <= _FEW_CELLS else 1)
     best = improved(seeder.first(), 2 * n_centres + n_spare - 1)
@@ -67,7 +67,7 @@ def _settled(partition: Partition, centres: Matrix) -> _Settled:
 
 
 class _Groups(NamedTuple):
-    """Unions of a crowd's clusters, each in the place of one of them."""
+    """Unions of a crowd's clusters, each in the place of its first."""
 
     centres: Matrix
     sizes: Vector
@@ -78,9 +78,8 @@ class _Groups(NamedTuple):
     group_of: Indices
 
 
-def _thinned(partition: Partition, crowd: Matrix, n_centres: int) -> Matrix:
-    step = partition.assign(crowd)
-    centres, sizes = step.better_centres, step.sizes
+def _thinned(crowd: Crowd, n_centres: int, power: int) -> Matrix:
+    centres, sizes = crowd
     if (n_occupied := np.count_nonzero(sizes)) < len(sizes):
         kept = np.argsort(sizes == 0, kind="stable")[: max(n_occupied, n_centres)]
         centres, sizes = centres[kept], sizes[kept]
@@ -88,15 +87,18 @@ def _thinned(partition: Partition, crowd: Matrix, n_centres: int) -> Matrix:
     groups = _Groups(
         centres.copy(), sizes.copy(), np.arange(-count, 0), np.zeros(count), np.arange(count)
     )
-    _merge_and_regroup(centres, sizes, count - n_centres, partition.metric.power, groups)
-    return groups.centres[groups.sizes >= 0]
+    _merge_and_regroup(centres, sizes, count - n_centres, power, groups)
+    # Old centres keep their places where they can, so that few rows change their labels.
+    first, spares = groups.centres[:n_centres], groups.centres[n_centres:]
+    first[groups.sizes[:n_centres] < 0] = spares[groups.sizes[n_centres:] >= 0]
+    return first
 
 
 @jit(allocates=False)
 def _merge_and_regroup(
     centres: Matrix, sizes: Vector, n_merges: int, power: int, groups: _Groups
 ) -> None:
-    """Merge in the order of Ward's cost. Then, for means, move clusters to cheaper groups."""
+    """Merge the cheapest pairs. Then, for means, move clusters to cheaper groups."""
     middles, totals, partners, costs, group_of = groups
     while n_merges:
         kept = 0
@@ -111,11 +113,11 @@ def _merge_and_regroup(
         for own in range(len(partners)):
             if partners[own] == kept or partners[own] == gone:
                 partners[own] = -1
-        if totals[kept] < totals[gone]:
-            kept, gone = gone, kept
+        kept, gone = min(kept, gone), max(kept, gone)
         totals[kept] += totals[gone]
-        if power == 2:  # The mean of the union lies between the two; its median with the heavier.
-            _pull(middles[kept], middles[gone], totals[gone] / totals[kept])
+        # The mean of the union lies between the two, but its median stays with the heavier.
+        share = totals[gone] / totals[kept]
+        _pull(middles[kept], middles[gone], share if power == 2 else 1.0 if share > 0.5 else 0.0)
         totals[gone], costs[gone], partners[kept], group_of[gone] = -1, np.inf, -1, kept
         n_merges -= 1
 
@@ -150,7 +152,8 @@ def _cheapest(
             for column in range(len(point)):
                 gap = abs(point[column] - centres[other, column])
                 apart += gap * (gap if power == 2 else 1.0)
-            cost = apart * size * (sizes[other] / (size + sizes[other]))
+            ward = size * (sizes[other] / (size + sizes[other]))
+            cost = apart * (ward if power == 2 else min(size, sizes[other]))
             if cost < least or best < 0:
                 best, least = other, cost
     return best, least

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbook._numerics.tile import TILE_ROWS
-from hornbook._runtime.arrays import Array, Indices, Matrix, Vector
+from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
-from hornbook._runtime.simd import fma, minimum, store, total
+from hornbook._runtime.simd import fma, minimum, store, total, where
 from hornbook._runtime.strips import STRIP64, load_strip, spread
 from hornbook._runtime.threads import BLOCK_COST, checkpoint
 from hornbook.cluster._centres.nearest import Metric, two_least
 from hornbook.cluster._centres.packing import packed
+from hornbook.cluster._centres.tally import NO_LABELS, count, sizes_and_shifts
 
 
 class _Trials(NamedTuple):
@@ -28,6 +29,15 @@ class _Trials(NamedTuple):
     """By panel, trial and lane."""
     shares: Vector
     """The running sum of weight times cost, before each panel and at the end."""
+    labels: Vector
+    """Each row's nearest centre so far, if all draws are kept."""
+
+
+class Crowd(NamedTuple):
+    """Many small clusters."""
+
+    means: Matrix
+    sizes: Vector
 
 
 @jit(inline=True)
@@ -57,12 +67,14 @@ def _add_centres(
     chances: Matrix,
     trials: _Trials,
     chosen: Indices,
+    n_before: int,
 ) -> None:
     """Lower the `costs` by any `centres`, and then by the draws of each row of `chances`.
 
     A row of `chosen` receives all of those draws or, if it has one place, the best of them.
+    The first draw's label is `n_before`.
     """
-    points, trial_costs, shares = trials.points, trials.costs, trials.shares
+    _, points, trial_costs, shares, labels = trials
     n_panels, n_trials = len(panels), len(points)
     for turn in range(-1 if len(centres) else 0, len(chances)):
         is_greedy = turn >= 0 and chosen.shape[1] < n_trials
@@ -72,11 +84,17 @@ def _add_centres(
             for column in range(panels.shape[1]):
                 points[trial, column] = panels[row // STRIP64, column, row % STRIP64]
         measured = points if turn >= 0 else centres
+        first_label = spread(float(n_before + turn * n_trials if turn >= 0 else 0))
         for panel in range(n_panels):
             every = trial_costs[panel][: n_trials * is_greedy]
-            _, nearest, _ = two_least(term, panels, panel, measured, spread(0.0), every)
+            place, nearest, _ = two_least(term, panels, panel, measured, spread(0.0), every)
             if not is_greedy:
-                store(costs, panel * STRIP64, minimum(nearest, load_strip(costs, panel * STRIP64)))
+                at = panel * STRIP64
+                before = load_strip(costs, at)
+                store(
+                    labels, at, where(nearest < before, first_label + place, load_strip(labels, at))
+                )
+                store(costs, at, minimum(nearest, before))
         best, least = 0, np.inf
         for trial in range(n_trials * is_greedy):
             cost = spread(0.0)
@@ -113,11 +131,11 @@ class Seeder:
         self._weights = np.zeros(len(self._panels) * STRIP64)
         self._weights[: len(X)] = weights
 
-    def random_rows(self, count: int) -> Matrix:
+    def random_rows(self, n_centres: int) -> Matrix:
         """Draw rows by weight, without replacement while there are enough."""
         weights = self._weights[self._weights > 0]
         waits = self._random.exponential(size=len(weights)) / weights
-        rows = np.flatnonzero(self._weights)[np.resize(waits.argsort(), count)]
+        rows = np.flatnonzero(self._weights)[np.resize(waits.argsort(), n_centres)]
         return np.ascontiguousarray(self._X[rows], np.float64)
 
     def first(self) -> Matrix:
@@ -126,18 +144,23 @@ class Seeder:
         row = running.searchsorted(self._random.random() * running[-1], side="right")
         return self._X[row, None].astype(np.float64)
 
-    def plus_plus(self, count: int, n_trials: int | None = None) -> Matrix:
+    def plus_plus(self, n_centres: int, n_trials: int | None = None) -> Matrix:
         """Draw centres by greedy k-means++."""
         if n_trials is None:
-            n_trials = TILE_ROWS * math.ceil((2 + int(math.log(count))) / TILE_ROWS)
-        return self._extended(self.first(), count - 1, n_trials, 1)
+            n_trials = TILE_ROWS * math.ceil((2 + int(math.log(n_centres))) / TILE_ROWS)
+        return self._extended(self.first(), n_centres - 1, n_trials, 1)[0]
 
-    def crowded(self, centres: Matrix, count: int) -> Matrix:
-        """Return the `centres` and `count` more, which are drawn a few at a time."""
-        n_turns = -(-count // TILE_ROWS)
-        return self._extended(centres, n_turns, TILE_ROWS, TILE_ROWS)[: len(centres) + count]
+    def crowd(self, centres: Matrix, n_spare: int) -> Crowd:
+        """Return the clusters of the `centres` and of at least `n_spare` more."""
+        seeds, labels = self._extended(centres, -(-n_spare // TILE_ROWS), TILE_ROWS, TILE_ROWS)
+        X, weights = frozen(self._X, self._X.dtype), frozen(self._weights)
+        tally = count(X, weights, NO_LABELS, labels[: len(X)].astype(np.int32), seeds)
+        sizes, shifts = sizes_and_shifts(tally)
+        return Crowd(np.add(seeds, shifts, out=seeds), sizes)
 
-    def _extended(self, centres: Matrix, n_turns: int, n_trials: int, n_kept: int) -> Matrix:
+    def _extended(
+        self, centres: Matrix, n_turns: int, n_trials: int, n_kept: int
+    ) -> tuple[Matrix, Vector]:
         term, panels, weights = self._metric.rough_term, self._panels, self._weights
         costs, chances = np.full(len(weights), np.inf), self._random.random((n_turns, n_trials))
         chosen = np.empty((n_turns, n_kept), np.intp)
@@ -146,10 +169,16 @@ class Seeder:
             np.empty((n_trials, panels.shape[1])),
             np.empty((len(panels), n_trials, STRIP64)),
             np.zeros(len(panels) + 1),
+            np.zeros(len(weights)),
         )
         at_once = max(1, 64 * BLOCK_COST // panels.size)
         for start in range(0, n_turns, at_once):
             checkpoint()
             some, given = slice(start, start + at_once), centres[: 0 if start else None]
-            _add_centres(term, panels, weights, given, costs, chances[some], trials, chosen[some])
-        return np.ascontiguousarray(np.concatenate([centres, self._X[chosen.ravel()]]))
+            n_before = len(centres) + start * n_kept
+            _add_centres(
+                term, panels, weights, given, costs, chances[some], trials, chosen[some], n_before
+            )
+        return np.ascontiguousarray(
+            np.concatenate([centres, self._X[chosen.ravel()]])
+        ), trials.labels

@@ -117,10 +117,15 @@ def _offset_costs(centre: Vector, anchor: Vector, gaps: Vector, size: float) -> 
     return over_anchor, size * over_mean
 
 
+def sizes_and_shifts(tally: Matrix) -> tuple[Vector, Matrix]:
+    """Return each cluster's weight in a fresh tally, and the way from its anchor to its mean."""
+    sizes = tally[:, _WEIGHT].copy()
+    return sizes, tally[:, :-_N_TOTALS] / np.where(sizes > 0, sizes, 1)[:, None]
+
+
 def variation_in(tally: Matrix, anchors: Matrix) -> Variation:
     """Return the variation of the rows in a fresh tally."""
-    sizes = tally[:, _WEIGHT]
-    divisors = np.where(sizes > 0, sizes, 1)
-    shifts = tally[:, : anchors.shape[1]] / divisors[:, None]
-    within = np.abs(tally[:, _SQUARES] / divisors - np.einsum("ij,ij->i", shifts, shifts))
+    sizes, shifts = sizes_and_shifts(tally)
+    squares = tally[:, _SQUARES] / np.where(sizes > 0, sizes, 1)
+    within = np.abs(squares - np.einsum("ij,ij->i", shifts, shifts))
     return Variation.of_clusters(sizes, (anchors - anchors[sizes.argmax()]) + shifts, within)
