@@ -174,11 +174,10 @@ def test_every_way_of_giving_a_kernel_agrees(n_rows, n_classes):
     assert_allclose(cross_val_score(model, RBF(0.3)(X), y, cv=2), scores)
 
 
-# The linear solver is exact at any tol, but an intercept near 1e9 has only seven decimals.
-@pytest.mark.parametrize(("kernel", "tol"), [("linear", 1e-6), ("rbf", 1e-9)])
-def test_shifting_a_column_changes_nothing(kernel, tol):
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_shifting_a_column_changes_nothing(kernel):
     X, y = classes_with_ties()
-    model = SVC(kernel=kernel, gamma=0.3, tol=tol, decision_function_shape="ovo")
+    model = SVC(kernel=kernel, gamma=0.3, tol=1e-9, decision_function_shape="ovo")
     plain = model.fit(X, y).decision_function(X)
     shifted = X + np.array([1.7e9, 0, -1e6, 0])
     assert_allclose(model.fit(shifted, y).decision_function(shifted), plain, atol=1e-5)

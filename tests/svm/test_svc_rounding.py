@@ -32,11 +32,20 @@ def test_rounding_puts_no_row_inside_a_hard_margin():
         assert ((2 * y - 1) * model.decision_function(X + 1.7e9)).min() >= 1
 
 
-def test_an_offset_that_drowns_the_margin_is_reported():
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("C", [0.1, 1, 100])
+@pytest.mark.parametrize(("n_rows", "distance"), [(20, 9), (100, 1), (800, 1)])
+def test_a_timestamp_leaves_no_gap_above_a_small_tol(n_rows, distance, C, form):
+    for seed in range(3):
+        X, y = two_blobs(seed, n_rows, 3, distance)
+        assert_proved(X + np.array([1.7e9, 0, -1e6]), y, form, C=C, tol=1e-9)
+
+
+def test_an_offset_that_drowns_the_margin_is_reported_with_the_true_gap():
     X, y = two_blobs(0, 20, 2, 9)
     with pytest.warns(ConvergenceWarning, match="Centre and scale"):
-        model = SVC(kernel="linear", C=1000).fit(X + 1e14, y)
-    assert exact_gap(model, X + 1e14, y) <= 1.01 * model.duality_gap_
+        model = SVC(kernel="linear", C=1000).fit(X + 2.0**50, y)
+    assert model.duality_gap_ == pytest.approx(exact_gap(model, X + 2.0**50, y), rel=1e-6)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

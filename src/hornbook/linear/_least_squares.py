@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbook._numerics.gram import scatter
+from hornbook._numerics.residuals import residual_sums
 from hornbook._numerics.rows import LocalRows, RowSource
 from hornbook._runtime.arrays import Matrix, Vector
 from hornbook.linear._factor import EPSILON, Factor, factor_rows
 from hornbook.linear._passes import Centre, no_centre, require_finite
-from hornbook.linear._residuals import residual_sums
 from hornbook.linear._row_space import RowProducts
 
 _MOST_REFINEMENTS = 8

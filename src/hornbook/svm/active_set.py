@@ -1,8 +1,7 @@
 """The linear solver for small problems: the dual, exactly, by an active set method.
 
 The members are rows on the edge of the margin; every other coefficient stands still, as a rule
-at a bound.
-A row that wants to leave its bound does so, while the members' coefficients change to
+at a bound. A row that wants to leave its bound does so, while the members' coefficients change to
 keep them on the edge. The step ends when that row reaches the edge and joins them, or when a
 coefficient meets a bound. There are a few steps for each support vector, at about O(p²)
 each, and unlike SMO's their number hardly depends on the columns' scales.

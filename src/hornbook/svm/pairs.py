@@ -107,7 +107,7 @@ class Results:
 
     def enter(self, pair: int, problem: Problem, found: Solution) -> None:
         """Enter one pair's solution."""
-        self._enter_coefficients(pair, problem.rows, found.coefficients)
+        self.coefficients[self._places(pair, problem.rows)] = found.coefficients
         quality = found.squared_norm, found.objective, found.gap, found.n_steps
         self.summaries[pair] = found.intercept, *quality
 
@@ -134,14 +134,16 @@ class Results:
         """Enter a solved batch."""
         self.summaries[numbers] = batch.summaries
         present = np.arange(batch.rows.shape[1]) < batch.sizes[:, None]
-        self._enter_coefficients(
-            numbers.repeat(batch.sizes), batch.rows[present], batch.coefficients[present]
-        )
+        places = self._places(numbers.repeat(batch.sizes), batch.rows[present])
+        self.coefficients[places] = batch.coefficients[present]
 
-    def _enter_coefficients(self, pair: int | Indices, rows: Indices, coefficients: Vector) -> None:
+    def coefficients_of(self, pair: int, rows: Indices) -> Vector:
+        """Return the coefficients that a pair's rows have in it."""
+        return self.coefficients[self._places(pair, rows)]
+
+    def _places(self, pair: int | Indices, rows: Indices) -> tuple[Indices, Indices]:
         first, second = self.pairs.firsts[pair], self.pairs.seconds[pair]
-        against = first + (self.pairs.codes.take(rows) == first) * (second - 1 - first)
-        self.coefficients[against, rows] = coefficients
+        return first + (self.pairs.codes.take(rows) == first) * (second - 1 - first), rows
 
 
 @jit(inline=True)

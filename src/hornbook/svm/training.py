@@ -77,7 +77,9 @@ class Training:
         if weights is not None:
             for pair in rounding.doubtful_pairs(self.X, cost, stopping.gap, results).tolist():
                 problem = pairs.problem(pair, cost)
-                weights[pair] = rounding.settle(self.X, problem, weights[pair], pair, results)
+                weights[pair] = rounding.settle(
+                    self.X, problem, stopping.gap, weights[pair], pair, results
+                )
         if self.was_sparse:
             is_matrix = isinstance(weights, np.ndarray)
             weights = SparseWeights.of(weights if is_matrix else weights.to_scipy())

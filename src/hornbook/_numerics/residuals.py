@@ -1,8 +1,8 @@
 """Residuals and their products with the columns, in twice the working precision.
 
 Near a least squares solution these sums cancel almost wholly, and their leftover digits
-are what refinement feeds on. Each number is carried as an unevaluated sum of two floats,
-which costs about ten operations a cell.
+are what refinement feeds on. So do a hyperplane's values, on columns with large offsets.
+Each number is carried as an unevaluated sum of two floats, at about ten operations a cell.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from hornbook._numerics.rows import Block, RowSource
+from hornbook._numerics.rows import Block, LocalRows, RowSource
 from hornbook._numerics.sparse import SparseRows
 from hornbook._runtime.arrays import Array, Matrix, Vector, frozen
 from hornbook._runtime.jit import jit
@@ -24,18 +24,29 @@ def residual_sums(rows: RowSource, slopes: Matrix, intercepts: Vector) -> Matrix
     return high + low
 
 
+def row_residuals(rows: LocalRows, slopes: Vector, intercept: float) -> Vector:
+    """Return each row's residual for a single target, rounded once."""
+    model = slopes[None], np.array([intercept])
+    return np.concatenate([_block_pass(rows.block(cut), *model)[1] for cut in rows.cuts(4)])
+
+
 def _block_sums(block: Block, slopes: Matrix, intercepts: Vector) -> Array:
+    return _block_pass(block, slopes, intercepts)[0]
+
+
+def _block_pass(block: Block, slopes: Matrix, intercepts: Vector) -> tuple[Array, Vector]:
+    """Return the sums as two floats each, and the last target's residuals."""
     X = block.X
     n_rows, width = X.shape
     if not isinstance(X, SparseRows):
         columns = frozen(np.tile(np.arange(width, dtype=np.uint32), n_rows), np.uint32)
         starts = frozen(np.arange(n_rows + 1) * width, np.uint64)
         X = SparseRows(X.reshape(-1), columns, starts, X.shape)
-    sums = np.zeros((2, len(slopes), width + 2))
+    sums, residuals = np.zeros((2, len(slopes), width + 2)), np.empty(n_rows)
     for target, y in enumerate(block.y.T):
         model = frozen(np.append(slopes[target], intercepts[target]))
-        _add_residuals(X, frozen(y), block.weights, model, sums[0, target], sums[1, target])
-    return sums
+        _add_residuals(X, frozen(y), block.weights, model, residuals, *sums[:, target])
+    return sums, residuals
 
 
 def _merge(left: Array, right: Array) -> Array:
@@ -45,7 +56,13 @@ def _merge(left: Array, right: Array) -> Array:
 
 @jit(allocates=False)
 def _add_residuals(
-    X: SparseRows, y: Vector, weights: Vector, model: Vector, high: Vector, low: Vector
+    X: SparseRows,
+    y: Vector,
+    weights: Vector,
+    model: Vector,
+    residuals: Vector,
+    high: Vector,
+    low: Vector,
 ) -> None:
     values, columns, starts, (n_rows, width) = X
     for row in range(n_rows):
@@ -53,6 +70,7 @@ def _add_residuals(
         for at in range(starts[row], starts[row + 1]):
             residual, rest = _add_product(residual, rest, values[at], -model[columns[at]], 0.0)
         residual, rest = _exact_sum(residual, rest)
+        residuals[row] = residual
         pull, pull_rest = _add_product(0.0, 0.0, weights[row], residual, rest)
         for at in range(starts[row], starts[row + 1]):
             to = columns[at]
