@@ -20,8 +20,8 @@ from hornbook.cluster._centres.seeding import Crowd, Seeder
 _SETTLING_STEPS = 3
 _REGROUPING_SWEEPS = 5
 _LEAST_GAIN = 4e-3
-# In a table this small, a larger crowd takes hardly longer.
-_FEW_CELLS = 1 << 14
+# Few centres need a larger crowd to escape a poor optimum. In wide tables all are much alike.
+_MOST_EXTRA = 8
 
 
 class _Settled(NamedTuple):
@@ -33,12 +33,13 @@ def local_search(partition: Partition, seeder: Seeder, n_centres: int) -> Matrix
     """Return centres that a round of adding and merging no longer improves much."""
     if n_centres == 1:
         return seeder.first()
+    n_rows, n_columns = partition.rows.shape
 
     def improved(centres: Matrix, n_spare: int) -> _Settled:
-        crowd = seeder.crowd(centres, min(n_spare, partition.rows.shape[0]))
+        crowd = seeder.crowd(centres, min(n_spare, n_rows))
         return _settled(partition, _thinned(crowd, n_centres, partition.metric.power))
 
-    n_spare = n_centres * (2 if partition.rows.n_cells <= _FEW_CELLS else 1)
+    n_spare = n_centres + (min(n_centres, _MOST_EXTRA) if n_rows >= n_columns else 0)
     best = improved(seeder.first(), 2 * n_centres + n_spare - 1)
     least_gain = min(_LEAST_GAIN, 0.2 / n_centres)  # One centre's worth shrinks with their number.
     while n_spare and best.cost > 0:
