@@ -103,6 +103,31 @@ def test_other_tolerances_are_met(tol, newton_calls):
     assert not newton_calls
 
 
+@pytest.mark.parametrize("share", [1e-6, 1e-7, 1e-8])
+def test_the_intercept_of_a_class_of_little_weight_is_settled(share, monkeypatch):
+    X, y = problem(1500, 65, 5)
+    weights = np.where(y == 4, share, 1.0)
+    model = LogisticRegression().fit(X, y, weights)
+    monkeypatch.setattr(_logistic_path, "coarse_steps_affordable", lambda *_: 0)
+    best = LogisticRegression(tol=1e-9).fit(X, y, weights)
+    assert model.objective_ == pytest.approx(best.objective_, rel=1e-11)
+
+
+def test_a_guess_from_which_newton_stops_short_is_dropped(monkeypatch):
+    X, y = problem(900, 200, 2)
+    X = with_timestamps(X, y)
+    path = _logistic_path._newton_path
+
+    def hobbled(rows, totals, fit_intercept, penalties, limits, guess=None):
+        limits = limits if guess is None else limits._replace(max_iter=0)
+        return path(rows, totals, fit_intercept, penalties, limits, guess)
+
+    monkeypatch.setattr(_logistic_path, "_newton_path", hobbled)
+    model = LogisticRegression().fit(X, y)
+    monkeypatch.setattr(_logistic_path, "coarse_steps_affordable", lambda *_: 0)
+    assert_array_equal(model.coef_, LogisticRegression().fit(X, y).coef_)
+
+
 def with_outlier(X, y):
     X[:, 0] += 2 * y
     X[y.argmax(), 0] = 1e9

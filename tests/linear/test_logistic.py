@@ -55,6 +55,18 @@ def test_a_dear_hessian_is_put_off(correlation, options):
     assert_optimal(LogisticRegression(**options).fit(X, y), X, y)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("cell", [1e11, 1e12, 1e13])
+def test_a_far_out_row_does_not_end_the_fit_early(cell, form):
+    X, y = problem(400, 12, 2)
+    X[:, 0] += 0.3 * y
+    others = LogisticRegression().fit(X[1:], y[1:])
+    # The row is so far on its own side that it adds nothing to the loss.
+    X[0, 0] = cell * np.sign(others.coef_[0, 0]) * (2 * y[0] - 1)
+    model = LogisticRegression().fit(form(X), y)
+    assert model.objective_ == pytest.approx(others.objective_, rel=1e-10)
+
+
 @pytest.mark.parametrize("pure_level", [0, 1])
 def test_separation_is_seen_when_the_hessian_is_dear(pure_level):
     X, y = problem(1500, 30, 14)

@@ -25,6 +25,8 @@ from hornbook.linear._penalty import Penalty
 _N_KEPT = 6
 # The copy's rounding lets a round shrink the squared decrement by about this factor.
 _ROUND = 5e-8
+# The squared decrement is never put further than this below the bound that the penalty gives.
+_MOST_BELOW_BOUND = 100.0
 
 
 class CoarseProblem(NamedTuple):
@@ -49,9 +51,10 @@ class CoarseProblem(NamedTuple):
         loss, block, copy = self
         scale = self._scale(penalty.ridge)
         vectors = aligned_zeros(len(Walk._fields), len(start), copy.cells.shape[1])
-        position, gradient, step, _, ridges, gains = vectors[:, :, : len(scale)]
+        position, gradient, step, _, ridges, holds, gains = vectors[:, :, : len(scale)]
         np.divide(start, scale, out=step, where=scale > 0)
         ridges[:, :-1], gains[:] = penalty.ridge * scale[:-1] ** 2, copy.units * scale
+        np.multiply(ridges, _MOST_BELOW_BOUND, out=holds)
         walk = Walk(*vectors.reshape(len(vectors), -1))
         rows, memory = CoarseRows.of(copy, len(start)), Memory.of(_N_KEPT, len(walk.step))
         work = Work.of(loss.n_classes, RUN, 0, aligned_zeros(*vectors.shape[1:]))
@@ -76,6 +79,8 @@ class CoarseProblem(NamedTuple):
             point = loss.at(position * scale)
             np.multiply(penalty.smooth_gradient(point), scale, out=gradient)
             rows.write_off()
+            # No penalty holds an intercept, and that of a class of little weight is all but free.
+            holds[:, -1] = np.abs(rows.residuals).sum(axis=1) * (scale[-1] ** 2 / 2) + 1e-300
             now = go_on(now, 0.0, 0)
             if now.distance <= goal:
                 return Descent(point, point, 0 * start, math.sqrt(now.distance), n_iter, True)

@@ -10,8 +10,6 @@ from hornbook.linear._coarse_rows import CoarseRows
 from hornbook.linear._log_loss import Work, add_terms
 from hornbook.linear._memory import Memory, blend, correct, dot, remember
 
-# The squared decrement is never put further than this below the bound that the penalty gives.
-_MOST_BELOW_BOUND = 100.0
 # The copy's objective is not quite the one whose gradient is followed.
 _VISIBLE_RISE = 1 + 1e-6
 _MOST_RETREATS = 20
@@ -26,6 +24,8 @@ class Walk(NamedTuple):
     """The last step; before the first, the start."""
     change: Vector
     ridges: Vector
+    holds: Vector
+    """The most curvature that the stopping test may suppose in a coordinate; 0 for any."""
     gains: Vector
     """From a coordinate to the slope on a column of the copy."""
 
@@ -55,7 +55,7 @@ def advance(
     last_step: int,
 ) -> Progress:
     """Go on until the distance is at its `target`, or until the step numbered `last_step`."""
-    position, gradient, step, change, ridges, gains = walk
+    position, gradient, step, change, ridges, holds, gains = walk
     n_steps, objective, distance, flattest, stretch = progress
     owed, sums = rows.owed_steps, work.sums
     n_retreats = 0
@@ -63,7 +63,7 @@ def advance(
         if n_retreats:  # Each keeps 0.3 of what is left of the step that went uphill.
             blend(-0.7 if n_retreats == 1 else 0.3, step, 0.0, gradient)
         elif n_steps:
-            distance = _decrement(gradient, ridges, flattest) / objective
+            distance = _decrement(gradient, holds, flattest) / objective
             if distance <= target or n_steps >= last_step:
                 return Progress(n_steps, objective, distance, flattest, stretch)
             for loop in range(2):
@@ -98,11 +98,11 @@ def advance(
 
 
 @jit(inline=True)
-def _decrement(gradient: Vector, ridges: Vector, flattest: float) -> float:
+def _decrement(gradient: Vector, holds: Vector, flattest: float) -> float:
     sums, least = splat(0.0), splat(flattest)
     for at in range(0, len(gradient), LANES64):
-        slopes, holds = load(gradient, at), load(ridges, at) * splat(_MOST_BELOW_BOUND)
-        sums += slopes * slopes / where(holds > splat(0.0), minimum(holds, least), least)
+        slopes, most = load(gradient, at), load(holds, at)
+        sums += slopes * slopes / where(most > splat(0.0), minimum(most, least), least)
     return total(sums)
 
 

@@ -74,7 +74,12 @@ def logistic_path(
     n_rows, width = rows.shape
     is_wide = n_rows < min(width, LARGEST_HESSIAN) and not penalties[0].lasso
     if not (is_wide and (space := RowProducts.of(rows.X, rows.weights, fit_intercept).space())):
-        return [*fits, *_newton_path(rows, totals, fit_intercept, penalties, limits, guess)]
+        first = next(path := _newton_path(rows, totals, fit_intercept, penalties, limits, guess))
+        if guess is not None and not first.converged:
+            # A guess may put rows so far out that Newton's method sees no curvature there.
+            afresh = next(path := _newton_path(rows, totals, fit_intercept, penalties, limits))
+            first = afresh if afresh.converged or afresh.objective < first.objective else first
+        return [*fits, first, *path]
     rows = rows._replace(X=space.coordinates, dtype=np.float64)
     for fit in _newton_path(rows, totals, fit_intercept, penalties, limits):
         slopes, intercepts = space.expand(fit.slopes, fit.intercepts)

@@ -29,6 +29,8 @@ _LONG_DESCENT = 20
 _MOST_DOUBT = 1e8
 # Scores that subtract large terms, such as two timestamps, blur this share of the objective.
 _OBJECTIVE_NOISE = 1e-8
+# A step that moves a row's log odds by this much is not the last, unless many have done so.
+_LONG_MOVE, _MOST_EXTRA_STEPS = 0.01, 40
 
 
 class Limits(NamedTuple):
@@ -63,7 +65,7 @@ def descend(
     model = Curvature(loss, penalty.ridge, measured, balanced=not penalty.lasso)
     objective, gradient = penalty.objective(point), penalty.smooth_gradient(point)
     previous = math.inf
-    n_iter = 0
+    n_iter = n_extra = 0
     while True:
         checkpoint()
         has_hessian = model.measured.bend is Bend.FULL
@@ -77,9 +79,16 @@ def descend(
             doubt = math.inf if schedule.affords_hessian else _MOST_DOUBT * decrement
             decrement = max(decrement, min(bound, doubt))
         at_rounding = previous <= decrement <= 1e-16 * objective
-        converged = decrement <= goal or at_rounding or objective <= limits.least_objective
-        if converged or n_iter >= limits.max_iter:
+        is_stuck = at_rounding or objective <= limits.least_objective
+        converged = decrement <= goal or is_stuck
+        if is_stuck or n_iter >= limits.max_iter:
             break
+        if converged:
+            if n_extra == _MOST_EXTRA_STEPS or not _is_held_back(
+                loss, penalty, gradient, step, goal
+            ):
+                break
+            n_extra += 1
 
         stays_exact = has_hessian and (penalty.lasso or limits.exact)
         bend = Bend.FULL if stays_exact else schedule.choose(decrement, goal, n_iter)
@@ -107,6 +116,19 @@ def descend(
             model.remeasure(point)
     share = math.sqrt(decrement / objective) if objective > 0 else 0.0
     return Descent(point, model.measured, step, share, n_iter, converged)
+
+
+def _is_held_back(
+    loss: LogLoss, penalty: Penalty, gradient: Matrix, step: Matrix, goal: float
+) -> bool:
+    """Return whether the decrement may be small only through the curvature of a far-out row.
+
+    That curvature vanishes as the row moves on, so it shows in a step that still moves the row.
+    Looking takes a pass, which is spared where the penalty bounds the harm.
+    """
+    slopes = gradient[:, :-1]
+    is_bounded = np.vecdot(slopes, slopes).sum() <= _MOST_DOUBT * goal * penalty.ridge
+    return penalty.is_squared and not is_bounded and loss.largest_change(step) > _LONG_MOVE
 
 
 def _teach(model: Curvature, penalty: Penalty, step: Matrix, change: Matrix) -> None:
