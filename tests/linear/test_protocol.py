@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from hornbook import GaussianNB, LinearRegression, LogisticRegression, Ridge
+from hornbook._estimator.inputs import check_features
 from hornbook._estimator.state import StateError
 from hornbook._numerics.rows import LocalRows
 from tests.support import assert_same_for_any_thread_count, reloaded
@@ -92,6 +93,12 @@ def test_a_long_polars_frame_in_chunks_is_read_whole(kinds):
     frame[9, "a"] = None
     with pytest.raises(ValueError, match="NaN at row 9, column 'a'"):
         model.predict(frame)
+
+
+def test_a_long_polars_frame_has_the_type_that_polars_gives_it():
+    kinds = {"a": pl.Int16, "b": pl.UInt16, "c": pl.Float32}
+    frame = pl.DataFrame(np.ones((4000, 3)), schema=list(kinds)).cast(kinds)
+    assert check_features(Ridge(), frame, reset=True).dtype == frame.to_numpy().dtype
 
 
 def test_every_sparse_form_gives_the_dense_fit(model):

@@ -28,3 +28,9 @@ def test_results_keep_their_digits_near_zero_and_one(n_scores, n_rows):
     assert_array_equal(winners, scores[:, :n_rows].argmax(axis=0))
     assert_allclose(filled(put_probabilities, scores, *every.shape), np.exp(logs), rtol=1e-14)
     assert_allclose(filled(put_log_probabilities, scores, *every.shape), logs, rtol=1e-14)
+
+
+def test_two_classes_may_tie_or_be_impossible():
+    scores = np.tile([[-np.inf, 3.0, -1e308, 1e308, 0.0], [2.0, -np.inf, -1e308, -1e308, 0.0]], 7)
+    expected = np.tile([[0, 1], [1, 0], [0.5, 0.5], [1, 0], [0.5, 0.5]], (7, 1))
+    assert_array_equal(filled(put_probabilities, scores, 35, 2), expected)

@@ -89,8 +89,8 @@ def _from_polars(X: Any) -> tuple[Any, list[str] | None]:
         return None, None
     n_rows, n_columns = X.shape
     by_column = n_rows >= _LONG_COLUMN and 0 < n_rows * n_columns <= BLOCK_COST
-    # Only a whole frame turns 128-bit integers into floats.
-    if not by_column or any(kind.__name__.endswith("128") for kind in kinds):
+    # NumPy has no 128-bit integers, and its own rules for a mixture of short types.
+    if not by_column or any(kind.__name__.endswith(("128", "16")) for kind in kinds):
         return X.to_numpy(), X.columns
     # polars would copy on its own threads, and leave the cells in other cores' caches.
     cells = np.concatenate([column.to_numpy() for column in X.get_columns()])
