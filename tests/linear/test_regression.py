@@ -9,6 +9,9 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbook import LinearRegression, Ridge
+from hornbook._numerics.rows import LocalRows
+from hornbook.linear import _passes
+from hornbook.linear._conjugate import NormalEquations
 from tests.reference import linear as naive
 from tests.support import assert_path_equals_separate_fits
 
@@ -192,8 +195,32 @@ def test_sparse_ridge_keeps_its_digits_by_either_method(alpha, iterates):
     assert (model.n_iter_ > 10) == iterates
     assert model.normal_residual_ is None
     dense = Ridge(alpha).fit(X.toarray(), y, weights)
-    assert_allclose(model.coef_, dense.coef_, atol=1e-9)
-    assert_allclose(model.intercept_, dense.intercept_, atol=1e-9)
+    errors, lengths = np.linalg.norm([model.coef_ - dense.coef_, dense.coef_], axis=2)
+    assert (errors < 1e-12 * lengths).all()
+    assert_allclose(model.intercept_, dense.intercept_, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("n_columns", [600, 1100])
+def test_iteration_is_blind_to_the_unit_of_each_target(n_columns):
+    X, y = sparse_problem(900, n_columns, 0.005)
+    units = np.array([2.0**-600, 2.0**400])
+    slopes = Ridge(10.0).fit(X, y * units).coef_
+    assert_array_equal(slopes / units[:, None], Ridge(10.0).fit(X, y).coef_)
+
+
+def test_iteration_keeps_no_copy_of_a_large_matrix(monkeypatch):
+    X, y = sparse_problem(20_000, 1100, 0.03)
+    rows = LocalRows(X.astype(np.float32), y, np.ones(len(y)))
+    equations = NormalEquations.of(rows, fit_intercept=True)
+    expected = equations.times(equations.cross)
+    monkeypatch.setattr(_passes, "_MOST_KEPT", X.nnz - 1)
+    tracemalloc.start()
+    equations = NormalEquations.of(rows, fit_intercept=True)
+    found = equations.times(equations.cross)
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < X.nnz
+    assert_array_equal(found, expected)
 
 
 def test_sparse_ridge_that_converges_slowly_is_solved_directly():

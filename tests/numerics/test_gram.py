@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.random import default_rng
@@ -52,6 +54,19 @@ def test_sparse_rows_that_are_mostly_full_give_the_same_matrix():
     origin = middle(block)
     rows = np.column_stack([X - origin, np.ones(len(X))])
     assert_allclose(grams(block, origin, roots)[0], rows.T * weights @ rows, atol=1e-9)
+
+
+def test_full_sparse_rows_are_made_dense_a_piece_at_a_time():
+    X = sparse.random_array((50_000, 150), density=0.32, format="csr", rng=0)
+    block, roots = sparse_rows(X), np.random.default_rng(0).random((2, 50_000))
+    extra = roots[:1].T + 1
+    expected = grams(frozen(X.toarray()), None, roots, extra)
+    tracemalloc.start()
+    found = grams(block, None, roots, extra)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 50_000 * 150 / 2
+    assert_allclose(found, expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize("n_columns", [255, 333])

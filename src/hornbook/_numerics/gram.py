@@ -27,6 +27,7 @@ _PANEL = 2 * LANES64
 _RUN = 65
 """Odd, so that a row's parts in successive panels do not compete for one set of the cache."""
 _NARROWEST_STRIP = 64
+_MOST_MADE_DENSE = 1 << 20
 
 
 def grams(X: Any, origin: Vector | None, roots: Matrix, extra: Matrix | None = None) -> Array:
@@ -40,22 +41,31 @@ def grams(X: Any, origin: Vector | None, roots: Matrix, extra: Matrix | None = N
     padded = -(-width // _PANEL) * _PANEL
     sums = aligned_zeros(len(roots), padded, padded)
     if isinstance(X, SparseRows) and len(X.values) > X.shape[0] * (16 + X.shape[1] / 5):
-        X = frozen(X.to_scipy().toarray())  # A product in a register costs a fortieth as much.
-    if isinstance(X, SparseRows):
+        # A product in a register costs a fortieth as much.
+        length = max(_RUN, _MOST_MADE_DENSE // padded)
+        for start in range(0, X.shape[0], length):
+            rows = slice(start, start + length)
+            _share_dense_grams(X.dense(rows), origin, extra[rows], frozen(roots[:, rows]), sums)
+    elif isinstance(X, SparseRows):
         cells, places = np.empty(width), np.empty(width, np.uint32)
         _add_sparse_grams(shifted(X, origin), extra, roots, cells, places, sums)
     else:
-        start = dense_origin(X, origin)
-
-        def add(strip: tuple[int, int]) -> None:
-            panels = aligned_zeros(padded * _RUN)
-            _add_dense_grams(X, start, extra, roots, *strip, panels, sums)
-
-        if width < 2 * _NARROWEST_STRIP:
-            add((0, padded))
-        else:
-            parallel_map(add, _strips(padded, roots.size))
+        _share_dense_grams(X, origin, extra, roots, sums)
     return sums[:, :width, :width]
+
+
+def _share_dense_grams(
+    X: Matrix, origin: Vector | None, extra: Matrix, roots: Matrix, sums: Array
+) -> None:
+    start, padded = dense_origin(X, origin), sums.shape[1]
+
+    def add(strip: tuple[int, int]) -> None:
+        _add_dense_grams(X, start, extra, roots, *strip, aligned_zeros(padded * _RUN), sums)
+
+    if padded < 2 * _NARROWEST_STRIP:
+        add((0, padded))
+    else:
+        parallel_map(add, _strips(padded, roots.size))
 
 
 def _strips(padded: int, n_rows: int) -> list[tuple[int, int]]:

@@ -24,6 +24,13 @@ class SparseRows(NamedTuple):
         """Return the same rows as a SciPy array."""
         return sparse.csr_array((self.values, self.columns, self.starts), shape=self.shape)
 
+    def dense(self, rows: slice) -> Array:
+        """Return some consecutive rows with their zeros, copying nothing of the others."""
+        starts = self.starts[rows.start : rows.stop + 1]
+        stored, shape = slice(starts[0], starts[-1]), (len(starts) - 1, self.shape[1])
+        part = SparseRows(self.values[stored], self.columns[stored], starts - starts[0], shape)
+        return frozen(part.to_scipy().toarray())
+
 
 def sparse_rows(X: Any, rows: slice = slice(None)) -> SparseRows:
     """Return consecutive rows of a CSR matrix, uncopied where possible."""

@@ -15,12 +15,13 @@ from hornbook._numerics.products import column_sums
 from hornbook._numerics.rows import Block, LocalRows, RowSource
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, ratio
 from hornbook._runtime.jit import jit
-from hornbook.linear._factor import WELL_CONDITIONED
 from hornbook.linear._least_squares import LeastSquares
 from hornbook.linear._passes import Centre, find_origin, gram_multiplier, no_centre, require_finite
 
 _FEWEST_STEPS = 20
-_LARGEST_ERROR = 1e-9
+_LARGEST_ERROR = 1e-12
+# Beyond this, rounding leaves too much unmet to prove so small an error.
+_WORST_CONDITION = 1e3
 
 
 class NormalEquations(NamedTuple):
@@ -61,7 +62,10 @@ class NormalEquations(NamedTuple):
         scale = np.ones(len(unit_free))
         if alpha:
             scale /= np.maximum(self.diagonal, _level(self.diagonal, self.shape[0])) + alpha
-        found, unmet, direction = np.zeros(self.cross.shape), self.cross.copy(), self.cross * scale
+        # The steps square what is unmet, so each target gets a unit in which that cannot vanish.
+        units = np.ldexp(1.0, np.frexp(np.abs(self.cross).max(axis=1, keepdims=True))[1] - 1)
+        unmet = self.cross / units
+        found, direction = np.zeros(unmet.shape), unmet * scale
         initial = np.vecdot(unmet, unmet * unit_free)
         sizes = np.array([np.vecdot(unmet, direction), initial, ratio(initial, initial)])
         left, enough, n_iter = sizes[2].max(), float(tol) ** 2, 0
@@ -71,7 +75,8 @@ class NormalEquations(NamedTuple):
                 product, float(alpha), enough, scale, unit_free, found, unmet, direction, sizes
             )
             n_iter += 1
-        require_finite(sizes)
+        found *= units
+        require_finite(sizes, found)
         slopes = np.zeros((len(found), self.shape[1]))
         slopes[:, self.columns] = found
         intercepts = self.target_means - found @ self.means
@@ -79,10 +84,7 @@ class NormalEquations(NamedTuple):
 
 
 def solve_if_quicker(rows: LocalRows, fit_intercept: bool, alpha: float) -> LeastSquares | None:
-    """Return sparse ridge to the digits of the direct solver, or None once that would be quicker.
-
-    No eigenvalue is below `alpha`, so what is left unmet bounds the error of the slopes.
-    """
+    """Return sparse ridge to twelve digits, or None if that takes longer than the direct solver."""
     (n_rows, width), n_cells = rows.shape, rows.n_cells
     gram_nanoseconds = min(0.4 * n_cells**2 / n_rows, n_rows * width**2 / 100)
     direct_nanoseconds = gram_nanoseconds + width**3 / 180 + 3 * width**2
@@ -90,10 +92,14 @@ def solve_if_quicker(rows: LocalRows, fit_intercept: bool, alpha: float) -> Leas
     if (max_iter := int(direct_nanoseconds / step_nanoseconds)) < _FEWEST_STEPS:
         return None
     equations = NormalEquations.of(rows, fit_intercept)
-    if (condition := 1 + equations.diagonal.max() / alpha) > WELL_CONDITIONED:
+    if (condition := 1 + equations.diagonal.max() / alpha) > _WORST_CONDITION:
         return None
-    fit = equations.solve(alpha, _LARGEST_ERROR / condition, max_iter)
-    return fit._replace(residual=None) if fit.n_iter < max_iter else None
+    fit = equations.solve(alpha, _LARGEST_ERROR / condition / 4, max_iter)
+    # No eigenvalue is below alpha, so what is truly left unmet bounds the error of the slopes.
+    slopes = np.ascontiguousarray(fit.slopes[:, equations.columns])
+    unmet = equations.cross - equations.times(slopes) - alpha * slopes
+    errors, lengths = np.hypot.reduce([unmet / alpha, slopes], axis=2)
+    return fit._replace(residual=None) if (errors <= _LARGEST_ERROR * lengths).all() else None
 
 
 def _columns_in_use(rows: RowSource) -> Indices | slice:

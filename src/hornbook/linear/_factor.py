@@ -130,12 +130,11 @@ def _factor_by_qr(rows: RowSource, centre: Centre, alpha: float, noise: Vector) 
 
 
 def _block_triangle(block: Block, centre: Centre) -> Matrix:
-    is_sparse = isinstance(block.X, SparseRows)
-    X = block.X.to_scipy() if is_sparse else block.X
+    X = block.X
 
     def piece(start: int) -> Matrix:
         rows = slice(start, start + length)
-        cells = X[rows].toarray() if is_sparse else X[rows]
+        cells = X.dense(rows) if isinstance(X, SparseRows) else X[rows]
         if centre.origin is not None:
             cells = cells - centre.origin - centre.offset
         return cells * np.sqrt(block.weights[rows, None])

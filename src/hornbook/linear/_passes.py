@@ -1,8 +1,9 @@
 """Passes over the rows that several of the linear solvers make."""
 
 from collections.abc import Callable
+from functools import cache
 from operator import iadd
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
@@ -12,6 +13,9 @@ from hornbook._numerics.rows import Block, LocalRows, RowSource
 from hornbook._runtime.arrays import Array, Matrix, Vector
 from hornbook._runtime.jit import jit
 from hornbook._runtime.threads import checkpoint, parallel_reduce
+
+# A block that was shifted, or changed its types, is a copy. Up to this many values, all are kept.
+_MOST_KEPT = 1 << 23
 
 
 class Centre(NamedTuple):
@@ -81,22 +85,27 @@ def _block_gram_times(
 def gram_multiplier(rows: RowSource, centre: Centre, n_vectors: int) -> Callable[[Matrix], Matrix]:
     """Return the G v of `gram_times` as a function, for many calls.
 
-    Sparse rows in memory are cut and shifted once, and each is read once for both its products.
+    Each sparse row in memory is read once for both its products.
     """
     if not (isinstance(rows, LocalRows) and issparse(rows.X)):
         return lambda vectors: gram_times(rows, centre, vectors)[0].copy()
-    blocks = map(rows.block, rows.cuts(3 * n_vectors, 2 * rows.shape[1]))
-    parts = [(*shifted(block.X, centre.origin)[:3], block.weights) for block in blocks]
+    cuts = rows.cuts(3 * n_vectors, 2 * rows.shape[1])
+
+    def prepared(index: int) -> tuple[Vector, Array, Array, Vector]:
+        block = rows.block(cuts[index])
+        return *shifted(block.X, centre.origin)[:3], block.weights
+
+    part = cache(prepared) if rows.n_cells <= _MOST_KEPT else prepared
 
     def times(vectors: Matrix) -> Matrix:
-        def product(part: Any) -> Matrix:
-            (values, columns, starts, weights), sums = part, np.zeros(vectors.shape)
-            _add_sparse_products(values, columns, starts, weights, vectors, at_centre, sums)
+        def product(index: int) -> Matrix:
+            sums = np.zeros(vectors.shape)
+            _add_sparse_products(*part(index), vectors, at_centre, sums)
             return sums
 
         at_centre = vectors @ centre.offset
         checkpoint()
-        return product(parts[0]) if len(parts) == 1 else parallel_reduce(product, parts, iadd)
+        return product(0) if len(cuts) == 1 else parallel_reduce(product, range(len(cuts)), iadd)
 
     return times
 
