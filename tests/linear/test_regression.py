@@ -223,6 +223,16 @@ def test_iteration_keeps_no_copy_of_a_large_matrix(monkeypatch):
     assert_array_equal(found, expected)
 
 
+def test_wide_sparse_ridge_keeps_its_digits_in_units_far_apart():
+    random = default_rng(17)
+    X = sparse.random_array((60, 180), density=0.05, rng=random) * 10 ** random.uniform(-5, 5, 180)
+    y = random.normal(size=60)
+    # Rows of zeros change nothing, but make the table long.
+    long = np.pad(X.toarray(), ((0, 120), (0, 0))), np.pad(y, (0, 120))
+    model = Ridge(fit_intercept=False)
+    assert_allclose(model.fit(X, y).coef_.copy(), model.fit(*long).coef_, rtol=0, atol=1e-15)
+
+
 def test_sparse_ridge_that_converges_slowly_is_solved_directly():
     X, y = sparse_problem(260, 250, 0.02)
     model = Ridge(0.003).fit(X, y[:, 0])

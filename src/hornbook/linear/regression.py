@@ -161,7 +161,7 @@ def _solve_exactly(
         alpha, *others = alphas
         if alpha and not others and (fit := solve_if_quicker(rows, fit_intercept, alpha)):
             return [fit]
-        if n_rows < width:
+        if n_rows < width and not any(alphas):  # Ridge keeps more digits on the columns.
             rows = rows._replace(X=rows.X.toarray())
     if width <= n_rows or issparse(rows.extremes):
         return list(solve_directly(rows, fit_intercept, alphas, precision))
