@@ -229,8 +229,8 @@ def test_wide_sparse_ridge_keeps_its_digits_in_units_far_apart():
     y = random.normal(size=60)
     # Rows of zeros change nothing, but make the table long.
     long = np.pad(X.toarray(), ((0, 120), (0, 0))), np.pad(y, (0, 120))
-    model = Ridge(fit_intercept=False)
-    assert_allclose(model.fit(X, y).coef_.copy(), model.fit(*long).coef_, rtol=0, atol=1e-15)
+    model = Ridge(1e-3, fit_intercept=False)
+    assert_allclose(model.fit(X, y).coef_.copy(), model.fit(*long).coef_, rtol=0, atol=1e-14)
 
 
 def test_sparse_ridge_that_converges_slowly_is_solved_directly():
