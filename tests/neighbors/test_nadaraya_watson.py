@@ -105,18 +105,41 @@ def test_rows_outside_the_tricube_window_have_no_weight():
     assert model.fit([[0], [0.1], [5], [9]], [1, 1, 50, 100]).predict([[0]]) == 1
 
 
-@pytest.mark.parametrize("bandwidth", [1e-7, 0.7, np.linspace(1, 3, 70)])
+@pytest.mark.parametrize("bandwidth", [1e-7, 0.01, 0.7, np.linspace(1, 3, 70)])
 def test_dot_products_of_long_rows_lose_no_digits_between_close_ones(bandwidth):
     random = default_rng(0)
     X, y = random.normal(size=(301, 70)), random.normal(size=301)
     X[1:4] = X[0] + 1e-8 * random.normal(size=(3, 70))
     queries = np.r_[X[:6], random.normal(size=(31, 70)) / 3, 1e3 * X[:2]]
     model = NadarayaWatson(bandwidth=bandwidth).fit(X, y)
-    assert model._smoother._squares is not None
+    assert len(model._smoother._squares)
     found = model.predict(queries)
     expected = reference.predict(X, y, np.ones(301), queries, bandwidth=bandwidth)
     assert_allclose(found, expected, atol=1e-12)
     assert_array_equal([model.predict(query[None])[0] for query in queries], found)
+
+
+def test_long_rows_that_are_off_centre_lose_no_digits():
+    random = default_rng(0)
+    X, y = np.round(random.normal(size=(200, 300)) * 2**40) / 2**40, random.normal(size=180)
+    model = NadarayaWatson(bandwidth=1)
+    expected = model.fit(X[:180] + 1000, y).predict(X[180:] + 1000)
+    assert_array_equal(model.fit(X[:180] + 3, y).predict(X[180:] + 3), expected)
+
+
+def test_a_narrow_window_keeps_the_ties_between_long_rows():
+    random = default_rng(0)
+    X, y = random.random((230, 64)) < 0.3, random.normal(size=200)
+    distances = (X[200:, None] != X[:200]).sum(axis=2)
+    nearest = distances == distances.min(axis=1, keepdims=True)
+    found = NadarayaWatson(bandwidth=1e-9).fit(X[:200] / 10, y).predict(X[200:] / 10)
+    assert_allclose(found, nearest @ y / nearest.sum(axis=1))
+
+
+def test_a_very_long_rows_prediction_does_not_depend_on_its_batch():
+    X = default_rng(0).normal(size=(42, 9000))
+    model = NadarayaWatson(bandwidth=5).fit(X[:30], X[:30, 0])
+    assert_array_equal([model.predict(row[None])[0] for row in X[30:]], model.predict(X[30:]))
 
 
 def test_groups_far_apart_lose_no_digits():

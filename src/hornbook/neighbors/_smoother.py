@@ -34,7 +34,9 @@ from hornbook.neighbors._smoothing_sums import (
 
 _EPS = float(np.finfo(np.float64).eps)
 _TREE_ROWS, _TREE_COLUMNS = 2048, 8
-_LONG_ROW, _SAMPLE_ROWS = 64, 24
+_LONG_ROW, _SAMPLE_ROWS, _SUMMED_COLUMNS = 64, 24, 4096
+# How many times a typical pair's squared lengths may exceed its squared distance, or bandwidth².
+_USUAL_CANCELLATION, _MOST_SHARPNESS = 3.0, 2.0**20
 _NO_SQUARES = Squares(np.empty(0), np.empty(0))
 # About a millisecond, in columns compared.
 _BLOCK_COST = 1 << 26
@@ -71,7 +73,10 @@ class Smoother:
             self._tree.points if self._tree else pack(points, padding=np.inf),
             *in_whole_strips(weights[self.order], (y[self.order] - self._offset) / self._size),
         )
-        self._squares = _squared_lengths(points) if _suits_products(points) else None
+        self._squares, self._narrowest = _NO_SQUARES.rows, math.inf
+        if _suits_products(points):
+            self._squares = _squared_lengths(points)
+            self._narrowest = float(self._squares[: len(X)].mean()) / _MOST_SHARPNESS
         # Past this, all rows together weigh less than a rounding error on the nearest one.
         self._gaussian_support = 2 * math.log(weights.sum() / weights.min() / _EPS)
 
@@ -147,8 +152,8 @@ class Smoother:
             search_tree(self._rows, self._tree, np.empty_like(self._tree.children), windows, sums)
         else:
             squares = _NO_SQUARES
-            # The other kernels have edges, which only direct differences place exactly.
-            if self._squares is not None and kernel == GAUSSIAN:
+            # Only differences place an edge exactly, or keep the ties in a very narrow window.
+            if kernel == GAUSSIAN and squared_radii.min() > self._narrowest:
                 squares = Squares(self._squares, _squared_lengths(queries))
             scan_rows(self._rows, np.arange(len(self._rows.points)), squares, windows, sums)
         return sums
@@ -165,20 +170,25 @@ class Smoother:
 
 
 def _suits_products(points: Matrix) -> bool:
-    """Say whether the rows are long, and seldom so close that their dot products would cancel."""
+    """Say whether the rows are long, and too central and far apart for products to cancel."""
     if points.shape[1] < _LONG_ROW:
         return False
     sample = spaced_rows(points, _SAMPLE_ROWS)
     products = sample @ sample.T
     both = products.diagonal() + products.diagonal()[:, None]
-    is_close = MOST_CANCELLATION * (both - 2 * products) <= both
-    return not np.triu(is_close, 1).any()
+    distances = both - 2 * products
+    is_central = both.sum() < _USUAL_CANCELLATION * distances.sum()
+    return bool(is_central) and not np.triu(MOST_CANCELLATION * distances <= both, 1).any()
 
 
 def _squared_lengths(points: Matrix) -> Vector:
     """Return them for whole panels, which infinite rows fill out."""
     squares = np.full(len(points) + -len(points) % STRIP64, np.inf)
-    np.einsum("ij,ij->i", points, points, out=squares[: len(points)])
+    squares[: len(points)] = 0
+    # NumPy would cut longer rows at places that depend on the other rows, and round otherwise.
+    for start in range(0, points.shape[1], _SUMMED_COLUMNS):
+        part = points[:, start : start + _SUMMED_COLUMNS]
+        squares[: len(points)] += np.einsum("ij,ij->i", part, part)
     return squares
 
 
