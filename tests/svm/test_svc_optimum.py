@@ -172,6 +172,20 @@ def test_aggregation_is_exact_without_help(monkeypatch, change, shape, distance,
         assert_exact_hyperplane(model, X, y, weights)
 
 
+def test_aggregation_leaves_no_support_vector_outside_the_margin():
+    for seed in range(40):
+        X, y = two_blobs(seed, 1500, 3, 0.5)
+        model = SVC(kernel="linear", C=1e-4).fit(X, y, default_rng(seed).integers(1, 3, len(y)))
+        assert ((2 * y - 1) * model.decision_function(X))[model.support_].max() < 1 + 1e-6
+
+
+def test_rows_too_light_to_move_a_groups_mean_still_count():
+    for seed in range(10):
+        X, y = two_blobs(seed, 3000, 8, 4)
+        weights = default_rng(seed).lognormal(sigma=6, size=len(y))
+        assert SVC(kernel="linear").fit(X, y, weights).duality_gap_ <= 1e-7
+
+
 def test_aggregation_cut_short_gives_way_to_the_interior_point_method(monkeypatch):
     monkeypatch.setattr(aggregation, "_MOST_ROUNDS", 3)
     X, y = two_blobs(0, 3000, 3, 1)

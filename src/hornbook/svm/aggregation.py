@@ -81,7 +81,10 @@ def solve(X: Array, origin: Vector | None, problem: Problem, gap: float) -> Solu
             break
 
     n_groups = batch.sizes[0]
-    shares = batch.coefficients[0, :n_groups] / batch.costs[0, :n_groups]
+    totals, costs = batch.coefficients[0, :n_groups], batch.costs[0, :n_groups]
+    # The rounding of the groups' costs leaves crumbs, which would count as support vectors.
+    sizes = np.abs(totals)
+    shares = (sizes > np.minimum(1e-9 * costs, 1e-13 * sizes.sum())) * totals / costs
     coefficients = balanced(problem, shares.take(rows.groups) * problem.costs)
     combination = columns @ coefficients
     norm = float(weights[0] @ weights[0])

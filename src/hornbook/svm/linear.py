@@ -37,6 +37,8 @@ _SMALL_WORK = 2_000_000
 # Up to this, the active set method is quicker on the rows than on their means. It
 # holds out longer among several pairs, since it alone keeps threads from waiting for the GIL.
 _FEW_ROWS, _FEW_ROWS_OF_SEVERAL = 700, 3000
+# Aggregation gets within the second, unless some rows are too light to move their group's mean.
+_FAIR_GAP, _EXACT_GAP = 1e-4, 1e-7
 _FEW_COLUMNS = 300
 _LARGEST_SQUARE = 2048
 _MOST_TURNED_COLUMNS, _MOST_TURNED_CELLS = 256, 1 << 24
@@ -56,7 +58,7 @@ def solve(
     attempts = []
     if is_plain and aggregation.suits(n_rows, n_columns):
         attempts.append(aggregation.solve(X, origin, problem, stopping.gap))
-        if attempts[0].gap <= _accepted_gap(stopping):
+        if attempts[0].gap <= _accepted_gap(stopping, _EXACT_GAP):
             return attempts[0]
     is_tall = n_rows > 20 * n_columns and not sparse.issparse(X)
     is_narrow = is_tall or n_columns <= min(n_rows, _FEW_COLUMNS)
@@ -95,7 +97,7 @@ def solve_small(
     if pairs.most_rows > few_rows and aggregation.suits(pairs.most_rows, n_columns):
         return
     origin = middle(X, np.sign(pairs.weights)) if pairs.has_bias else np.zeros(n_columns)
-    moved, gap = frozen(X - origin), _accepted_gap(stopping)
+    moved, gap = frozen(X - origin), _accepted_gap(stopping, _FAIR_GAP)
     if by_active_set:
         active_set.solve(moved, cost, gap, results, weights)
     else:
@@ -109,9 +111,9 @@ def solve_small(
     results.intercepts -= weights @ origin
 
 
-def _accepted_gap(stopping: Stopping) -> float:
+def _accepted_gap(stopping: Stopping, thorough_gap: float) -> float:
     # People read a linear model's weights, so they get more digits than a prediction needs.
-    return min(stopping.gap, 1e-4) if stopping.thorough else stopping.gap
+    return min(stopping.gap, thorough_gap) if stopping.thorough else stopping.gap
 
 
 def _patience(X: Any) -> int:
