@@ -105,7 +105,7 @@ def test_rows_outside_the_tricube_window_have_no_weight():
     assert model.fit([[0], [0.1], [5], [9]], [1, 1, 50, 100]).predict([[0]]) == 1
 
 
-@pytest.mark.parametrize("bandwidth", [1e-7, 0.01, 0.7, np.linspace(1, 3, 70)])
+@pytest.mark.parametrize("bandwidth", [1e-7, 0.7, np.linspace(1, 3, 70)])
 def test_dot_products_of_long_rows_lose_no_digits_between_close_ones(bandwidth):
     random = default_rng(0)
     X, y = random.normal(size=(301, 70)), random.normal(size=301)
@@ -117,6 +117,15 @@ def test_dot_products_of_long_rows_lose_no_digits_between_close_ones(bandwidth):
     expected = reference.predict(X, y, np.ones(301), queries, bandwidth=bandwidth)
     assert_allclose(found, expected, atol=1e-12)
     assert_array_equal([model.predict(query[None])[0] for query in queries], found)
+
+
+def test_distances_that_cancel_are_taken_again():
+    random = default_rng(0)
+    X, y = random.normal(size=(301, 70)), random.normal(size=301)
+    X[1:4] = X[0] + 1e-3 * random.normal(size=(3, 70))
+    found = NadarayaWatson(bandwidth=0.01).fit(X, y).predict(X[:4])
+    expected = reference.predict(X, y, np.ones(301), X[:4], bandwidth=0.01)
+    assert_allclose(found, expected, rtol=0, atol=1e-13)
 
 
 def test_long_rows_that_are_off_centre_lose_no_digits():
