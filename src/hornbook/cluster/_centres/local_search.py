@@ -22,6 +22,8 @@ _REGROUPING_SWEEPS = 5
 _LEAST_GAIN = 4e-3
 # Few centres need a larger crowd to escape a poor optimum. In wide tables all are much alike.
 _MOST_EXTRA = 8
+# Merging takes time as the square of the crowd, so beyond this it grows more slowly.
+_MANY_CENTRES = 100
 
 
 class _Settled(NamedTuple):
@@ -39,8 +41,9 @@ def local_search(partition: Partition, seeder: Seeder, n_centres: int) -> Matrix
         crowd = seeder.crowd(centres, min(n_spare, n_rows))
         return _settled(partition, _thinned(crowd, n_centres, partition.metric.power))
 
-    n_spare = n_centres + (min(n_centres, _MOST_EXTRA) if n_rows >= n_columns else 0)
-    best = improved(seeder.first(), 2 * n_centres + n_spare - 1)
+    n_usual = min(n_centres, _MANY_CENTRES + n_centres // 2)
+    n_spare = n_usual + (min(n_centres, _MOST_EXTRA) if n_rows >= n_columns else 0)
+    best = improved(seeder.first(), n_centres + n_usual + n_spare - 1)
     least_gain = min(_LEAST_GAIN, 0.2 / n_centres)  # One centre's worth shrinks with their number.
     while n_spare and best.cost > 0:
         trial = improved(best.centres, n_spare)
