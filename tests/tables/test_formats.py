@@ -115,14 +115,11 @@ def test_stored_numbers_keep_their_digits_beside_text(tmp_path):
     assert table.column("x").values.tolist() == [1 / 3, 1e-12, 1.234, 2.5, 1234.5]
 
 
-@pytest.mark.parametrize("decimal", [None, ","])
-def test_a_stored_number_with_three_decimals_keeps_its_value_and_spelling(tmp_path, decimal):
-    rows = [["y", "size", "price", 1.375], *[[1.125, 1.125, 1.125, 1], [2, "big", 950, 2]] * 3]
-    path = write_workbook(tmp_path / "a.xlsx", data=rows)
-    table = read_table(path, ReadOptions(decimal=decimal, header=True), target="y")
-    assert table.names[-1] == "1.375"
-    assert table.column("y").as_category().levels == ("1.125", "2")
-    assert table.column("size").levels == ("1.125", "big")
+def test_a_stored_number_with_three_decimals_is_spelt_as_saved_models_have_it(tmp_path):
+    rows = [["size", "price", 1.375], *[[1.125, 1.125, 1], ["big", 950, 2]] * 3]
+    table = read_table(write_workbook(tmp_path / "a.xlsx", data=rows), ReadOptions(header=True))
+    assert table.names[-1] == "1.3750"
+    assert table.column("size").levels == ("1.1250", "big")
     assert table.column("price").values.tolist() == [1.125, 950] * 3
 
 

@@ -18,7 +18,7 @@ from hornbook.errors import InputError
 from hornbook.tables import Column, ReadOptions
 from hornbook.tables.drafts import pack
 from hornbook.tables.reading import open_source
-from hornbook.tables.source import STORED, Batch, Source, distinct_names
+from hornbook.tables.source import Batch, Source, distinct_names
 from hornbook.tables.writing import whole_file
 
 # Among NUL-separated cells, the start of one that a spreadsheet would run. A number is not run.
@@ -113,12 +113,12 @@ def _texts(column: Sequence[Any] | Array) -> list[str]:
 def _guarded(cells: Sequence[str]) -> tuple[Sequence[str], bool]:
     """Return the cells with no formula and no NUL among them, and whether any needs quotes."""
     packed = "\0".join(["", *cells, ""])
-    if is_changed := packed.count("\0") != len(cells) + 1 or STORED in packed:
-        packed = f"\0{pack(cells)}\0".replace(f"{STORED}\0", "\0")
+    if has_nul := packed.count("\0") != len(cells) + 1:
+        packed = f"\0{pack(cells)}\0"
     # Searching is slow, and needless among bare numbers.
     others = packed.encode(errors="replace").translate(None, b"0123456789.-\0")
     n_formulas = 0
     if others or packed.count("-") != packed.count("\0-"):
         packed, n_formulas = _FORMULA.subn("\0'", packed)
     needs_quotes = any(mark in others for mark in b',"\r\n')
-    return packed.split("\0")[1:-1] if n_formulas or is_changed else cells, needs_quotes
+    return packed.split("\0")[1:-1] if n_formulas or has_nul else cells, needs_quotes

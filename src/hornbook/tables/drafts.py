@@ -14,7 +14,7 @@ from hornbook.tables.dates import is_date, read_dates
 from hornbook.tables.labels import Levels, find_levels
 from hornbook.tables.numbers import Readings, is_number, is_word, plain_numbers, read_numbers
 from hornbook.tables.options import ReadOptions
-from hornbook.tables.source import STORED, tidy
+from hornbook.tables.source import tidy
 from hornbook.tables.table import Kind
 
 LARGEST_EXACT_INTEGER = 2**53
@@ -59,7 +59,6 @@ def draft_column(
     position = {cell: at for at, cell in enumerate(dict.fromkeys(cells))}
     codes = np.fromiter(map(position.__getitem__, cells), np.int32, len(cells))
     texts, counts = list(map(tidy, position)), np.bincount(codes)
-    are_stored = [cell.endswith(STORED) for cell in position] if STORED in packed else []
     del cells, position
 
     declared = set(options.missing)
@@ -69,7 +68,6 @@ def draft_column(
         filled = ["" if text in declared else text for text in texts]
         if guess == "number":
             readings = read_numbers(filled, counts, unit)
-            readings.under[","][are_stored] = np.nan
         else:
             readings = Readings(read_dates(filled, options.date_order))
         readable = ~np.isnan(np.fmax.reduce(list(readings.under.values())))

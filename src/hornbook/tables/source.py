@@ -11,12 +11,6 @@ from hornbook.tables.table import Column
 Cells: TypeAlias = Sequence[str] | Column
 """A column's texts or, where the file stores numbers or dates as such, the typed column."""
 
-STORED = "\f"
-"""Follows a number such as 1.234 that a workbook stores as one, so its point is no thousands mark.
-
-It is white space, which `tidy` and `float` pass over, and a character that XML forbids.
-"""
-
 _INVISIBLE = re.compile("[\0\ufeff\u200b\u200e\u200f\u2060]")
 
 

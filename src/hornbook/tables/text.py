@@ -100,12 +100,11 @@ def _detected(file: Any) -> str | None:
 
 
 def _sample(file: Any) -> bytes:
-    """Return the distinct words that are not plain ASCII, which digits would otherwise drown."""
+    """Return the distinct cells that are not plain ASCII, which digits would otherwise drown."""
     start = file.read(_BYTES_EXAMINED) + file.readline(_BYTES_EXAMINED)
     lines = [] if start.isascii() and 0 not in start else start.splitlines(keepends=True)
     telling = b"".join(islice((line for line in lines if not line.isascii() or 0 in line), 2000))
     if 0 in telling:
         return telling  # The bytes of UTF-16 must stay in their pairs.
-    words = dict.fromkeys(re.split(rb'[,;"\s]', telling))
-    # Beside a space, the last letter of "Città" would pass for the end of a Russian word.
-    return b"\t".join(word for word in words if not word.isascii())
+    cells = dict.fromkeys(re.split(rb"[,;\t\r\n]", telling))
+    return b" ".join(cell for cell in cells if not cell.isascii())

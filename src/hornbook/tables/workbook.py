@@ -18,7 +18,7 @@ from hornbook.tables.database import connect
 from hornbook.tables.expected import Expected
 from hornbook.tables.options import ReadOptions
 from hornbook.tables.rows import NumberedRow, grid_source
-from hornbook.tables.source import STORED, Source
+from hornbook.tables.source import Source
 from hornbook.tables.table import match_name, number_text
 
 _FILLED_CELL = re.compile(rb"""c\b[^<>]{0,80}?\br=["']([A-Za-z]+)(\d+)["'][^<>/]{0,80}>""")
@@ -128,4 +128,6 @@ def _cell_text(text: str | None, number: float | None, truth: bool | None) -> st
     if truth is None or number is None or text in ("true", "false"):
         return text.removeprefix(_TIME_WITHOUT_DATE)
     text = number_text(number)
-    return text + STORED if _LIKE_THOUSANDS(text) else text
+    # A fourth decimal keeps a stored 1.234 from being taken for 1,234. Saved models hold
+    # this spelling in their labels and names.
+    return text + "0" if _LIKE_THOUSANDS(text) else text
