@@ -68,6 +68,20 @@ def test_a_regression_that_ranks_the_rows_but_misses_their_level_is_not_advised(
     assert "the rows can be ranked" in result.explanation
 
 
+@pytest.mark.parametrize(("metric", "leeway"), [("log_loss", 0), ("accuracy", 0.015)])
+def test_a_classifier_that_ranks_the_rows_but_loses_to_a_blind_guess_is_not_advised(metric, leeway):
+    day, refusals = np.arange(700), 0
+    for seed in range(4):
+        a, noise = default_rng(seed).normal(size=(2, 700))
+        frame = pd.DataFrame({"day": day, "a": a + 6 * (day >= 500), "y": a + noise > 0.8})
+        result = compare(frame, "y", time="day", metric=metric, learners="logistic")
+        assert result["baseline"].is_tied
+        behind = result["logistic"].gap.value if result["logistic"].gap else 0
+        assert (result.verdict == "no_signal") == (behind > leeway)
+        refusals += "the rows can be ranked" in result.explanation
+    assert refusals > 1
+
+
 @pytest.mark.parametrize("n_groups", [10, 40])
 def test_two_groups_in_a_fold_can_be_in_order_by_chance(n_groups):
     y = np.arange(1000) % n_groups

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from hornbook._text import counted, listed
 from hornbook.analysis.comparison.findings import Finding
 from hornbook.analysis.comparison.gaps import CONFIDENCE, paired_gap
+from hornbook.analysis.comparison.metrics import Metric
 from hornbook.analysis.comparison.ordering import orders_rows
 from hornbook.analysis.comparison.results import BASELINE, Entry, Verdict
 from hornbook.analysis.comparison.workshop import Workshop
 from hornbook.tables.table import rounded_text
+
+_LEVEL_RATIO = 1.05
 
 
 def rank(entries: Sequence[Entry], workshop: Workshop) -> list[Entry]:
@@ -41,8 +44,9 @@ def decide(
         cause = "many rows are copies" if column is None else f"{column!r} gives away the target"
         return "suspicious", chosen, f"Do not trust these scores yet: {cause}."
     if baseline.is_tied:
-        # Good probabilities may change no predicted class, but a regression has only its errors.
-        usable = dict.fromkeys([*sound, *tied] if workshop.problem.labels else sound)
+        metric = workshop.problem.metric
+        level = [entry for entry in tied if _is_level(entry, baseline, metric)]
+        usable = dict.fromkeys([*sound, *level])
         n_learners = sum(entry.evaluation is not None for entry in ranked) - 1
         return _without_a_clear_lead(list(usable), chosen, n_learners, workshop)
     if len(sound) > 1:
@@ -88,6 +92,16 @@ def _without_a_clear_lead(
         evidence = "no learner is clearly better than a blind guess"
         words = f"No signal: on {counted(len(problem.y), 'row')}, {evidence}"
     return "no_signal", chosen, f"{words}. Do not rely on the model ({chosen.title})."
+
+
+def _is_level(entry: Entry, baseline: Entry, metric: Metric) -> bool:
+    """Say whether a classifier makes about as many mistakes as a blind guess, or fewer.
+
+    Good probabilities may change no predicted class. A loss has no such excuse.
+    """
+    assert entry.score is not None and baseline.score is not None
+    counts_mistakes = metric.task == "classification" and metric.sign > 0
+    return counts_mistakes and 1 - entry.score <= _LEVEL_RATIO * (1 - baseline.score)
 
 
 def _behind(entry: Entry) -> float:
