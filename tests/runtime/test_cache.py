@@ -55,6 +55,23 @@ def test_the_cache_is_used_until_a_helper_in_another_file_changes(package):
     assert call(package) == ["compiling", "12"]
 
 
+def test_ctrl_c_inside_a_callback_of_the_compiler_is_not_lost(package):
+    program = """
+import ctypes, signal
+from hornbook._runtime.compiling import on_first_compile
+from hornbook.kernel import kernel
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    with on_first_compile(ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))):
+        kernel(10)
+except KeyboardInterrupt:
+    print(kernel(10), signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+"""
+    done = run_python("-B", "-c", program, cwd=package.parent, NUMBA_CACHE_DIR="")
+    assert (done.stdout, done.stderr) == ("11 True\n", "")
+
+
 def test_code_saved_for_another_signature_is_not_run(package):
     def call_both():
         program = "from hornbook.kernel import kernel; print(kernel(10), kernel(0.5))"

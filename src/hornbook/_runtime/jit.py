@@ -1,6 +1,8 @@
 """The one jit decorator."""
 
 import gc
+import signal
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -37,6 +39,23 @@ def _without_collections() -> Iterator[None]:
         yield
     finally:
         gc.enable()
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    # Raised inside one of LLVM's callbacks, a KeyboardInterrupt is lost or crashes the process.
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    held: list[Any] = []
+    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(*held[0])
 
 
 def _call_in_large_frame(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -88,7 +107,8 @@ def jit(
     options = {"nogil": True, "_nrt": allocates, **_options(sums)}
     kernel = numba.njit(pipeline_class=KernelCompiler, **options)(function)
     cache_on_disk(kernel)
-    kernel.compile = _without_collections()(partial(_call_in_large_frame, kernel.compile))
+    compile_quickly = _without_collections()(partial(_call_in_large_frame, kernel.compile))
+    kernel.compile = _interrupts_held()(compile_quickly)
     return kernel
 
 
