@@ -99,7 +99,8 @@ def _is_level(entry: Entry, baseline: Entry, metric: Metric) -> bool:
 
     Good probabilities may change no predicted class. A loss has no such excuse.
     """
-    assert entry.score is not None and baseline.score is not None
+    assert entry.score is not None
+    assert baseline.score is not None
     counts_mistakes = metric.task == "classification" and metric.sign > 0
     return counts_mistakes and 1 - entry.score <= _LEVEL_RATIO * (1 - baseline.score)
 
