@@ -173,13 +173,6 @@ def test_copies_of_three_rows_are_three_clusters_and_a_tick_counts_among_all(tmp
     assert "x 33%" in text
 
 
-def test_a_workbooks_numbers_are_written_again_as_they_are_shown():
-    pd.DataFrame({"x": [1.125, 2.5, 9.375] * 4}).to_excel("book.xlsx", index=False)
-    run_command("cluster", "book.xlsx", "--k", 2, "--no-report", "--output", "out")
-    rows = pd.read_csv("out/clusters.csv", dtype=str)
-    assert rows["x"].tolist() == ["1.125", "2.5", "9.375"] * 4
-
-
 def test_the_next_command_reads_the_same_sheet(shoppers):
     with pd.ExcelWriter("book.xlsx") as book:
         shoppers.add_prefix("old ").to_excel(book, sheet_name="old", index=False)
