@@ -113,9 +113,18 @@ def test_the_intercept_of_a_class_of_little_weight_is_settled(share, monkeypatch
     assert model.objective_ == pytest.approx(best.objective_, rel=1e-11)
 
 
-def test_a_guess_from_which_newton_stops_short_is_dropped(monkeypatch):
+def test_no_guess_is_handed_over_where_the_penalty_is_negligible(newton_calls, monkeypatch):
     X, y = problem(900, 200, 2)
-    X = with_timestamps(X, y)
+    X = with_outlier(X, y)
+    model = LogisticRegression().fit(X, y)
+    assert newton_calls
+    monkeypatch.setattr(_logistic_path, "coarse_steps_affordable", lambda *_: 0)
+    assert_array_equal(model.coef_, LogisticRegression().fit(X, y).coef_)
+
+
+def test_a_guess_from_which_newton_stops_short_is_dropped(newton_calls, monkeypatch):
+    X, y = problem(900, 200, 2)
+    X = X.cumsum(axis=1)
     path = _logistic_path._newton_path
 
     def hobbled(rows, totals, fit_intercept, penalties, limits, guess=None):
@@ -124,6 +133,7 @@ def test_a_guess_from_which_newton_stops_short_is_dropped(monkeypatch):
 
     monkeypatch.setattr(_logistic_path, "_newton_path", hobbled)
     model = LogisticRegression().fit(X, y)
+    assert len(newton_calls) == 2
     monkeypatch.setattr(_logistic_path, "coarse_steps_affordable", lambda *_: 0)
     assert_array_equal(model.coef_, LogisticRegression().fit(X, y).coef_)
 

@@ -31,6 +31,8 @@ from hornbook.linear._schedule import LARGEST_HESSIAN, Schedule, coarse_steps_af
 
 # A prime, so that rows in a repeating order are still sampled from every class.
 _THINNING = 17
+# Where curvature outweighs the penalty by more, a descent from a guess is apt to end early.
+_WORST_CONDITION = 1e9
 _NO_PENALTY = Penalty(0.0, 0.0)
 
 
@@ -108,9 +110,12 @@ def _coarse_path(
     for penalty in takewhile(attrgetter("is_squared"), penalties):
         end = problem.descend(penalty, parameters, limits, most_steps)
         parameters = end.point.parameters if isinstance(end, Descent) else end
-        if not isinstance(end, Descent):
+        if isinstance(end, Descent):
+            fits.append(_outcome(loss, penalty, end))
+        elif problem.copy.scatter.max() > _WORST_CONDITION * penalty.ridge:
+            return fits, None
+        else:
             break
-        fits.append(_outcome(loss, penalty, end))
     return fits, np.column_stack(_from_zero(loss, parameters))
 
 
