@@ -333,6 +333,16 @@ def test_the_search_finds_every_group_of_a_grid(Model):
         assert len(set(labels)) == len(set(zip(labels, groups, strict=True))) == 36
 
 
+@both
+def test_a_sample_may_have_fewer_rows_than_there_are_centres(Model):
+    X, weights = default_rng(0).normal(size=(20_000, 2)), np.zeros(20_000)
+    weights[:3] = 1
+    with pytest.warns(ConvergenceWarning, match="too few distinct rows"):
+        model = Model(20, random_state=0).fit(X, sample_weight=weights)
+    assert model.cluster_centers_.shape == (20, 2)
+    assert_allclose(model.cluster_centers_[model.labels_[:3]], X[:3])
+
+
 def test_the_sample_does_not_miss_a_few_far_rows():
     X = default_rng(0).normal(size=(300_000, 2))
     X[1000:1003] += 1e4

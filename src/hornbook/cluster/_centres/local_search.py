@@ -36,9 +36,10 @@ def local_search(partition: Partition, seeder: Seeder, n_centres: int) -> Matrix
     if n_centres == 1:
         return seeder.first()
     n_rows, n_columns = partition.rows.shape
+    most_spare = max(n_rows, n_centres)  # A sample may have fewer rows than there are centres.
 
     def improved(centres: Matrix, n_spare: int) -> _Settled:
-        crowd = seeder.crowd(centres, min(n_spare, n_rows))
+        crowd = seeder.crowd(centres, min(n_spare, most_spare))
         return _settled(partition, _thinned(crowd, n_centres, partition.metric.power))
 
     n_usual = min(n_centres, _MANY_CENTRES + n_centres // 2)
