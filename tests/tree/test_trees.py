@@ -190,6 +190,17 @@ def test_columns_of_mostly_one_value_follow_the_definition(criterion, n_classes,
         assert list(zip(tree.feature, rows_by_node(model, X), strict=True)) == expected
 
 
+@pytest.mark.parametrize("light", [1e-6, 1e-10, 1e-18])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_common_value_of_little_weight_keeps_its_perfect_split(light, seed):
+    random = default_rng(seed)
+    is_zero, noise = random.random(400) < 0.85, random.uniform(1, 2, (2, 400))
+    X = np.c_[np.where(is_zero, 0, noise[0]), noise[0] - is_zero]
+    weights = np.where(is_zero, light, 1) * noise[1]
+    tree = DecisionTreeRegressor().fit(X, 1.0 * is_zero, weights).tree_
+    assert (tree.node_count, tree.feature[0]) == (3, 0)
+
+
 @pytest.mark.parametrize("form", [np.array, np.asfortranarray, np.float32])
 def test_draws_among_many_rare_columns_equal_those_of_presorting(form, monkeypatch):
     random = default_rng(0)

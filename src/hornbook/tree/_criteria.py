@@ -96,12 +96,12 @@ class Deviations(NamedTuple):
                 for entry in column[high:size]:
                     sum_after += residuals[entry & ROW]
                     weight_after += _weight(weights, entry & ROW)
-                sum_so_far = splat(-sum_after)
-                weight_so_far = maximum(splat(weight - weight_after), splat(weight * WEIGHT_NOISE))
-                position += splat(float(high - low))
-                while at < high:
-                    store(gains, at, nothing)
-                    at += LANES64
+                if 2 * weight_after < weight:  # Or the subtraction would lose a light run.
+                    sum_so_far, weight_so_far = splat(-sum_after), splat(weight - weight_after)
+                    position += splat(float(high - low))
+                    while at < high:
+                        store(gains, at, nothing)
+                        at += LANES64
             entries = load_widened(column, at)
             allowed = (entries < zero) & (position >= splat(float(least_rows)))
             allowed &= position <= splat(float(size - least_rows))
