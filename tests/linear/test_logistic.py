@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from numpy.random import default_rng
@@ -56,15 +58,38 @@ def test_a_dear_hessian_is_put_off(correlation, options):
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("cell", [1e11, 1e12, 1e13])
-def test_a_far_out_row_does_not_end_the_fit_early(cell, form):
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 1.0}, {"C": np.inf}], ids=str)
+@pytest.mark.parametrize("cell", [1e11, 1e12, 1e13, 2.0**63, 9.97e36])
+def test_a_far_out_row_does_not_end_the_fit_early(cell, options, form):
     X, y = problem(400, 12, 2)
     X[:, 0] += 0.3 * y
-    others = LogisticRegression().fit(X[1:], y[1:])
+    others = LogisticRegression(**options).fit(X[1:], y[1:])
     # The row is so far on its own side that it adds nothing to the loss.
     X[0, 0] = cell * np.sign(others.coef_[0, 0]) * (2 * y[0] - 1)
-    model = LogisticRegression().fit(form(X), y)
+    model = LogisticRegression(**options).fit(form(X), y)
     assert model.objective_ == pytest.approx(others.objective_, rel=1e-10)
+    # On the other side, it holds that column's slope at zero.
+    X[0, 0] *= -1
+    without = LogisticRegression(**options).fit(X[1:, 1:], y[1:])
+    assert model.fit(form(X), y).objective_ == pytest.approx(without.objective_, rel=1e-9)
+
+
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 1.0}, {"C": np.inf}], ids=str)
+@pytest.mark.parametrize("cell", [1e9, 1e13, 2.0**63, 9.97e36])
+def test_a_far_out_row_among_several_classes_is_never_wrong_in_silence(cell, options):
+    X = default_rng(0).normal(size=(400, 5))
+    y = np.digitize(1.5 * X[:, 0] + default_rng(1).logistic(size=400), [-1, 1])
+    others = LogisticRegression(**options).fit(X[1:], y[1:])
+    X[0, 0], y[0] = cell, 2
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always")
+        model = LogisticRegression(**options).fit(X, y)
+    assert not model.separated_
+    if cell < 1e14 or not raised:
+        assert not raised
+        assert model.objective_ == pytest.approx(others.objective_, rel=1e-10)
+    else:
+        assert "Rounding allows no more" in str(raised[0].message)
 
 
 @pytest.mark.parametrize("pure_level", [0, 1])

@@ -111,9 +111,12 @@ class LogLoss(NamedTuple):
         origin = None if self.origin is None else self.origin[columns]
         return LogLoss(self.rows.narrowed(columns), self.n_classes, origin)
 
-    def largest_change(self, step: Matrix) -> float:
-        """Return the most that `step` changes any row's log odds between two classes."""
-        return self.rows.reduce(_block_change, max, self.origin, step)
+    def largest_change(self, parameters: Matrix, step: Matrix) -> float:
+        """Return the most that `step` changes any row's log odds between two classes.
+
+        Beyond a thousand, odds no longer touch the loss, and their change is taken relatively.
+        """
+        return self.rows.reduce(_block_change, max, self.origin, np.vstack([parameters, step]))
 
 
 def class_weights(rows: RowSource, n_classes: int) -> Vector:
@@ -125,8 +128,11 @@ def _block_class_weights(block: Block, n_classes: int) -> Vector:
     return np.bincount(block.y, block.weights, n_classes).astype(np.float64)
 
 
-def _block_change(block: Block, origin: Vector | None, step: Matrix) -> float:
-    changes = scores(block.X, origin, step[:, :-1], step[:, -1])
+def _block_change(block: Block, origin: Vector | None, both: Matrix) -> float:
+    found = scores(block.X, origin, both[:, :-1], both[:, -1]).reshape(2, len(both) // 2, -1)
+    if len(both) > 2:
+        found -= np.take_along_axis(found, block.y[None, None], axis=1)
+    changes = found[1] / np.maximum(np.abs(found[0]) / 1000, 1.0)
     spans = np.ptp(changes, axis=0) if len(changes) > 1 else np.abs(changes[0])
     return float(spans.max(where=block.weights > 0, initial=0.0))
 

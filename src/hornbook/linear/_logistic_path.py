@@ -284,9 +284,9 @@ def _descend_unpenalised(
         go_on(1e-4, limits.max_iter, exact=False)
         point = measured = loss.at(point.parameters, Bend.FULL)
     end = go_on(1e-4, limits.max_iter)
-    if end.converged and loss.largest_change(end.step) > 0.5:
+    if end.converged and loss.largest_change(point.parameters, end.step) > 0.5:
         end = go_on(0.0, 4)
-        if loss.largest_change(end.step) > 0.5:
+        if loss.largest_change(point.parameters, end.step) > 0.5:
             return end, True
     end = go_on(limits.tol, limits.max_iter)
     return end, end.point.loss <= 1e-9 * weight

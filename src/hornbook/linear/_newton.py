@@ -16,6 +16,7 @@ import numpy as np
 from hornbook._runtime.arrays import Matrix
 from hornbook._runtime.threads import checkpoint
 from hornbook.linear._curvature import Curvature
+from hornbook.linear._far_rows import FarRows
 from hornbook.linear._lasso import lasso_step
 from hornbook.linear._log_loss import Bend, LogLoss, Point
 from hornbook.linear._penalty import Penalty
@@ -29,8 +30,6 @@ _LONG_DESCENT = 20
 _MOST_DOUBT = 1e8
 # Scores that subtract large terms, such as two timestamps, blur this share of the objective.
 _OBJECTIVE_NOISE = 1e-8
-# A step that moves a row's log odds by this much is not the last, unless many have done so.
-_LONG_MOVE, _MOST_EXTRA_STEPS = 0.01, 40
 
 
 class Limits(NamedTuple):
@@ -65,7 +64,7 @@ def descend(
     model = Curvature(loss, penalty.ridge, measured, balanced=not penalty.lasso)
     objective, gradient = penalty.objective(point), penalty.smooth_gradient(point)
     previous = math.inf
-    n_iter = n_extra = 0
+    n_iter, far_rows = 0, FarRows(loss, penalty)
     while True:
         checkpoint()
         has_hessian = model.measured.bend is Bend.FULL
@@ -79,19 +78,14 @@ def descend(
             doubt = math.inf if schedule.affords_hessian else _MOST_DOUBT * decrement
             decrement = max(decrement, min(bound, doubt))
         at_rounding = previous <= decrement <= 1e-16 * objective
-        is_stuck = at_rounding or objective <= limits.least_objective
-        converged = decrement <= goal or is_stuck
-        if is_stuck or n_iter >= limits.max_iter:
+        is_small = decrement <= goal or at_rounding
+        is_held = is_small and far_rows.hold_back(point, gradient, step, goal)
+        converged = (is_small and not is_held) or objective <= limits.least_objective
+        if converged or n_iter >= limits.max_iter or far_rows.is_hopeless:
             break
-        if converged:
-            if n_extra == _MOST_EXTRA_STEPS or not _is_held_back(
-                loss, penalty, gradient, step, goal
-            ):
-                break
-            n_extra += 1
 
-        stays_exact = has_hessian and (penalty.lasso or limits.exact)
-        bend = Bend.FULL if stays_exact else schedule.choose(decrement, goal, n_iter)
+        stays_exact = is_held or (has_hessian and (penalty.lasso or limits.exact))
+        bend = schedule.best if stays_exact else schedule.choose(decrement, goal, n_iter)
         previous, n_iter = decrement, n_iter + 1
         if n_iter == _LONG_DESCENT:
             model.damping = 1e-15
@@ -116,19 +110,6 @@ def descend(
             model.remeasure(point)
     share = math.sqrt(decrement / objective) if objective > 0 else 0.0
     return Descent(point, model.measured, step, share, n_iter, converged)
-
-
-def _is_held_back(
-    loss: LogLoss, penalty: Penalty, gradient: Matrix, step: Matrix, goal: float
-) -> bool:
-    """Return whether the decrement may be small only through the curvature of a far-out row.
-
-    That curvature vanishes as the row moves on, so it shows in a step that still moves the row.
-    Looking takes a pass, which is spared where the penalty bounds the harm.
-    """
-    slopes = gradient[:, :-1]
-    is_bounded = np.vecdot(slopes, slopes).sum() <= _MOST_DOUBT * goal * penalty.ridge
-    return penalty.is_squared and not is_bounded and loss.largest_change(step) > _LONG_MOVE
 
 
 def _teach(model: Curvature, penalty: Penalty, step: Matrix, change: Matrix) -> None:
