@@ -415,6 +415,11 @@ def test_bad_input_is_named(settings, scale, message):
         KMeans(**settings).fit(scale * blobs(20, 2, 2))
 
 
+def test_medians_refuse_values_whose_squares_overflow():
+    with pytest.raises(ValueError, match="overflow"):
+        KMedians(2).fit(1e200 * blobs(200, 2, 2))
+
+
 @both
 @pytest.mark.parametrize(("cell", "message"), [(np.nan, "NaN at row 77"), (-np.inf, "infinity")])
 def test_every_method_names_a_cell_that_is_not_finite(Model, shape, cell, message):

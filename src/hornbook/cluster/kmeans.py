@@ -158,6 +158,7 @@ class _Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         return best, labels
 
     def _adopt(self, best: Solution, tally: Matrix) -> None:
+        refuse_overflow(np.isfinite(tally).all().item())  # Medians need no squares until now.
         self.cluster_centers_, self.inertia_history_ = best.centres, np.array(best.costs)
         self.variation_ = variation_in(tally, best.centres)
         self._restore()
