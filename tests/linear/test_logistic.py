@@ -74,6 +74,16 @@ def test_a_far_out_row_does_not_end_the_fit_early(cell, options, form):
     assert model.fit(form(X), y).objective_ == pytest.approx(without.objective_, rel=1e-9)
 
 
+def test_a_far_out_row_does_not_end_a_fit_without_a_hessian_early():
+    random = default_rng(0)
+    X = sparse.random_array((1500, 2500), density=0.01, rng=0).toarray()
+    X[:, 0] = random.normal(size=1500)
+    y = 1.5 * X[:, 0] + random.logistic(size=1500) > 0
+    X[0, 0], y[0] = 1e37, True
+    model, others = (LogisticRegression().fit(sparse.csr_array(X[at:]), y[at:]) for at in (0, 1))
+    assert model.objective_ == pytest.approx(others.objective_, rel=1e-10)
+
+
 @pytest.mark.parametrize("options", [{}, {"l1_ratio": 1.0}, {"C": np.inf}], ids=str)
 @pytest.mark.parametrize("cell", [1e9, 1e13, 2.0**63, 9.97e36])
 def test_a_far_out_row_among_several_classes_is_never_wrong_in_silence(cell, options):

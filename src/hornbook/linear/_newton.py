@@ -98,7 +98,9 @@ def descend(
             # No name may keep the last step's vectors: in a wide model they are most of the memory.
             reached, objective = found
             onward = penalty.smooth_gradient(reached)
-            if bend is not Bend.FULL:
+            if is_held:  # The far row's curvature changes by orders of magnitude.
+                model.forget()
+            elif bend is not Bend.FULL:
                 _teach(model, penalty, reached.parameters - point.parameters, onward - gradient)
             point, gradient = reached, onward
         elif model.measured is point:
