@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
+from hornbook._numerics.columns import binary_scale
 from hornbook._numerics.products import column_sums
 from hornbook._numerics.rows import Block, LocalRows, RowSource
 from hornbook._runtime.arrays import Array, Indices, Matrix, Vector, ratio
@@ -63,7 +64,7 @@ class NormalEquations(NamedTuple):
         if alpha:
             scale /= np.maximum(self.diagonal, _level(self.diagonal, self.shape[0])) + alpha
         # The steps square what is unmet, so each target gets a unit in which that cannot vanish.
-        units = np.ldexp(1.0, np.frexp(np.abs(self.cross).max(axis=1, keepdims=True))[1] - 1)
+        units = np.array([[binary_scale(target)] for target in self.cross])
         unmet = self.cross / units
         found, direction = np.zeros(unmet.shape), unmet * scale
         initial = np.vecdot(unmet, unmet * unit_free)

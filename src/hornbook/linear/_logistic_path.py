@@ -109,14 +109,12 @@ def _coarse_path(
     parameters = _null_fit(loss, totals)[0]
     for penalty in takewhile(attrgetter("is_squared"), penalties):
         end = problem.descend(penalty, parameters, limits, most_steps)
-        parameters = end.point.parameters if isinstance(end, Descent) else end
-        if isinstance(end, Descent):
-            fits.append(_outcome(loss, penalty, end))
-        elif problem.copy.scatter.max() > _WORST_CONDITION * penalty.ridge:
-            return fits, None
-        else:
-            break
-    return fits, np.column_stack(_from_zero(loss, parameters))
+        if not isinstance(end, Descent):
+            is_sound = problem.copy.scatter.max() <= _WORST_CONDITION * penalty.ridge
+            return fits, np.column_stack(_from_zero(loss, end)) if is_sound else None
+        fits.append(_outcome(loss, penalty, end))
+        parameters = end.point.parameters
+    return fits, np.column_stack([fits[-1].slopes, fits[-1].intercepts])
 
 
 def _newton_path(

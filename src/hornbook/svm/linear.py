@@ -76,8 +76,8 @@ def solve(
         found = decomposition.solve(gram, problem, first_try, start)
         found = design.certified(problem, found.coefficients, found.n_steps)
     attempts.append(found)
-    is_untried = not is_narrow and n_columns <= n_rows
-    for fallback in [interior_point.solve] * is_untried + [_solve_turned]:
+    untried = [interior_point.solve] if not is_narrow and n_columns <= n_rows else []
+    for fallback in [*untried, _solve_turned]:
         if has_fallback and all(each.gap > stopping.gap for each in attempts):
             attempts.append(fallback(design, problem, stopping))
     return min(attempts, key=lambda each: each.gap)
